@@ -12,6 +12,7 @@ import numpy as np
 from pbg_rs.errors import UserError
 
 PBG_FORMAT_VERSION = 1
+WEIGHT = "weight"  # the optional data set that PBG's unreleased main adds to a bucket
 ENTITY_BITS = 40  # of a key, which leaves room for 8 million relations
 ENTITY_MASK = 2**ENTITY_BITS - 1
 
@@ -73,7 +74,7 @@ def count_edges(folder: Path, bucket: Bucket) -> int:
 def read_edges(folder: Path, bucket: Bucket, chunk: int = 0, chunks: int = 1) -> Edges:
     """One of `chunks` equal parts of a bucket. Ids count from the start of their partition."""
     path = bucket_file(folder, bucket)
-    size, offsets = _columns_of(path)
+    size, offsets, _ = _columns_of(path)
     start, stop = chunk * size // chunks, (chunk + 1) * size // chunks
     if start == stop:
         return Edges.concatenate([])
@@ -90,9 +91,28 @@ def read_edges(folder: Path, bucket: Bucket, chunk: int = 0, chunks: int = 1) ->
     return edges
 
 
+def read_weights(
+    folder: Path, bucket: Bucket, chunk: int = 0, chunks: int = 1
+) -> np.ndarray | None:
+    """The weights of `read_edges`' edges, as float32; None if the bucket has none."""
+    path = bucket_file(folder, bucket)
+    size, _, is_weighted = _columns_of(path)
+    if not is_weighted:
+        return None
+    with open_hdf5(path) as file:
+        if file[WEIGHT].shape != (size,):
+            raise UserError(f"{path} needs one {WEIGHT} for each edge.")
+        weights = file[WEIGHT][chunk * size // chunks : (chunk + 1) * size // chunks]
+    weights = weights.astype(np.float32, copy=False)
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise UserError(f"{path} has a {WEIGHT} that is negative or not finite.")
+    return weights
+
+
 class _Columns(NamedTuple):
     size: int
     offsets: list[int] | None  # in the file, if each is a plain array of int64
+    is_weighted: bool
 
 
 def _columns_of(path: Path) -> _Columns:
@@ -112,7 +132,7 @@ def _find_columns(path: Path, _stamp: object) -> _Columns:
         if len(shapes) > 1 or len(shape := shapes.pop()) != 1:
             raise UserError(f"{path} needs lhs, rel and rhs, of equal length.")
         offsets = [shape[0] and c.dtype == np.int64 and c.id.get_offset() for c in columns]
-    return _Columns(shape[0], offsets if all(offsets) else None)
+        return _Columns(shape[0], offsets if all(offsets) else None, WEIGHT in file)
 
 
 def _unreadable(path: Path, error: OSError) -> UserError:

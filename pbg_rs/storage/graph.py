@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from pbg_rs.errors import UserError, suggest
-from pbg_rs.storage.edges import Bucket, Edges, bucket_file, count_edges, read_edges
+from pbg_rs.storage.edges import Bucket, Edges, bucket_file, count_edges, read_edges, read_weights
 from pbg_rs.storage.files import read_json, read_manifest
 
 MANIFEST = "graph.json"
@@ -198,6 +198,14 @@ class Graph:
         for side, ids in ((LHS, edges.lhs), (RHS, edges.rhs)):
             _check_range(ids, self._lookup(self.counts, bucket, side, edges.rel), "entity", source)
         return edges
+
+    def bucket_weights(
+        self, folder: Path, bucket: Bucket, chunk: int = 0, chunks: int = 1
+    ) -> np.ndarray | None:
+        """The weights of `bucket_edges`' edges; None if they have none."""
+        if self._is_omitted(folder, bucket):
+            return None
+        return read_weights(folder, bucket, chunk, chunks)
 
     def bucket_pieces(self, folder: Path, bucket: Bucket) -> Iterator[Edges]:
         """`bucket_edges`, in pieces that stay in the processor's cache."""
