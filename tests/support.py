@@ -1,5 +1,6 @@
 """Small graphs and runs that tests share."""
 
+import io
 import json
 import os
 import subprocess
@@ -114,6 +115,19 @@ def stored_arrays(checkpoint):
                         ()
                     ]
     return arrays
+
+
+def drop_checksums(run):
+    """Leave a run's graph and model as pbg_rs 0.1.0 wrote them, so that a test may edit them."""
+    manifest = json.loads((run / "graph" / "graph.json").read_text())
+    del manifest["checksums"]
+    (run / "graph" / "graph.json").write_text(json.dumps(manifest))
+    for path in run.glob("model/*.h5"):
+        with h5py.File(io.BytesIO(path.read_bytes())) as old, h5py.File(path, "w") as new:
+            new.attrs.update({k: v for k, v in old.attrs.items() if not k.startswith("pbg_rs")})
+            for name in old.keys() - {"pbg_rs"}:
+                old.copy(name, new)
+    return run
 
 
 def epoch_records(checkpoint):

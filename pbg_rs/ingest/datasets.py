@@ -12,8 +12,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
 from pbg_rs.errors import UserError, suggest
-from pbg_rs.storage.files import staged_folder, write_manifest
-from pbg_rs.storage.graph import MANIFEST, count_file
+from pbg_rs.storage.files import staged_folder
+from pbg_rs.storage.graph import count_file, seal_graph
 
 logger = logging.getLogger(__name__)
 
@@ -109,13 +109,14 @@ def _import_dataset(name: str, folder: Path, partitions: int) -> None:
         raise UserError(
             f"{folder} holds other files, so {name} is not imported there. Change entity_path."
         )
-    with staged_folder(folder) as draft, tempfile.TemporaryDirectory(dir=draft) as downloads:
-        root = os.environ.get(DATA_VARIABLE)
-        files = _local_files(name, Path(root)) if root else _download(name, Path(downloads))
-        logger.info("Importing %s into %s", name, folder)
-        inputs = dict(zip(_SPLITS, files, strict=True))
-        manifest = build_graph(Request(inputs, ReadOptions(), lambda *_: partitions), draft)
-        write_manifest(draft / MANIFEST, {"dataset": name, **manifest})
+    with staged_folder(folder) as draft:
+        with tempfile.TemporaryDirectory(dir=draft) as downloads:
+            root = os.environ.get(DATA_VARIABLE)
+            files = _local_files(name, Path(root)) if root else _download(name, Path(downloads))
+            logger.info("Importing %s into %s", name, folder)
+            inputs = dict(zip(_SPLITS, files, strict=True))
+            manifest = build_graph(Request(inputs, ReadOptions(), lambda *_: partitions), draft)
+        seal_graph(draft, {"dataset": name, **manifest})
 
 
 def _local_files(name: str, root: Path) -> list[Path]:

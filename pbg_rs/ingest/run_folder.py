@@ -12,15 +12,13 @@ from typing import Any
 from pbg_rs.errors import UserError
 from pbg_rs.ingest.config_file import config_text
 from pbg_rs.models import MODELS, options_of
-from pbg_rs.storage.checkpoint import CONFIG, VERSION
+from pbg_rs.storage.checkpoint import VERSION, read_config
 from pbg_rs.storage.files import (
-    read_json,
     read_manifest,
     replace_text,
     staged_folder,
-    write_manifest,
 )
-from pbg_rs.storage.graph import MANIFEST
+from pbg_rs.storage.graph import MANIFEST, seal_graph
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +55,7 @@ class RunFolder:
             raise UserError(f"--extend takes a folder that `pbg-rs import` wrote, not {self.path}.")
         if not self.trained:
             return manifest["model"], manifest["settings"]
-        saved = read_json(self.model / CONFIG)
+        saved = read_config(self.model)
         model = saved["relations"][0]["operator"]
         options = options_of(MODELS[model]) if model in MODELS else {}
         chosen = [key for key in options if saved.get(key) is not None]
@@ -103,7 +101,7 @@ class RunFolder:
                 manifest = build(draft)
                 config = config_text(manifest, init_path)
                 manifest["config_checksum"] = _checksum(config.encode())
-                write_manifest(draft / MANIFEST, manifest)
+                manifest = seal_graph(draft, manifest)
                 if previous and not overwrite:
                     self._check_replaceable(previous, manifest)
                 self._discard_model()

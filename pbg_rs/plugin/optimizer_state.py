@@ -1,14 +1,12 @@
 """Adagrad's sums in the form that PBG's own optimisers save, so that either can resume."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
 from torchbiggraph.checkpoint_manager import deserialize_optim_state, serialize_optim_state
-from torchbiggraph.checkpoint_storage import load_optimizer_state_dict
 
-from pbg_rs.storage.edges import open_hdf5
+from pbg_rs.storage.stamps import VersionFile
 
 
 def pack_squares(squares: Sequence[np.ndarray], rate: float) -> bytes:
@@ -17,10 +15,9 @@ def pack_squares(squares: Sequence[np.ndarray], rate: float) -> bytes:
     return serialize_optim_state({"state": state, "param_groups": [group]})
 
 
-def read_squares(path: Path) -> list[np.ndarray]:
+def read_squares(file: VersionFile) -> list[np.ndarray]:
     """Empty if the file has no optimiser state."""
-    with open_hdf5(path) as file:
-        saved = deserialize_optim_state(load_optimizer_state_dict(file))
+    saved = deserialize_optim_state(file.optimizer_state)
     if not saved:
         return []
     return [saved["state"][key]["sum"].numpy() for key in saved["param_groups"][0]["params"]]

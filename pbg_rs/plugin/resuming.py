@@ -40,10 +40,7 @@ def open_previous(run: Run) -> Checkpoint | None:
     )
     for key in (key for key in now if before.get(key) != now[key]):
         _refuse(run, f"{key} was {before.get(key)!r} and is now {now[key]!r}")
-    recorded = previous.manifest.get("graph", run.graph_identity)
-    lengths = [len(previous.partition(*key).vectors) for key in run.graph.partitions]
-    counts = [count for counts in run.graph.counts.values() for count in counts]
-    if recorded != run.graph_identity or lengths != counts:
+    if not previous.is_trained_on(run.graph, run.edge_folders):
         _refuse(run, "it was trained on other entities, relations or edges")
     return previous
 

@@ -3,7 +3,6 @@
 import hashlib
 import math
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import attrs
@@ -16,8 +15,9 @@ from pbg_rs.models import build_model
 from pbg_rs.plugin.refusals import refuse_conflicts
 from pbg_rs.plugin.schema import Config
 from pbg_rs.storage.checkpoint import committed_version
+from pbg_rs.storage.checkpoint_writer import CheckpointWriter
 from pbg_rs.storage.edges import Bucket
-from pbg_rs.storage.graph import RELATION_NAMES, Graph, local_path, names_file
+from pbg_rs.storage.graph import Graph, local_path
 from pbg_rs.training.needs import Needs
 from pbg_rs.training.settings import RANKING_LOSSES, Settings
 
@@ -109,19 +109,8 @@ class Run:
         return None if config.fused else "fused is false"
 
     @cached_property
-    def graph_identity(self) -> dict[str, Any]:
-        """Equal for runs on the same entities, relations and edges."""
-        graph = self.graph
-        identity = {
-            "fingerprint": graph.manifest.get("fingerprint"),
-            "entities": graph.counts,
-            "relations": len(graph.relations),
-            "edges": _digest(repr(list(self.bucket_sizes.values())).encode()),
-        }
-        if not graph.manifest:
-            files = [names_file(graph.folder, *key) for key in graph.partitions]
-            identity["names"] = _files_digest([*files, graph.folder / RELATION_NAMES])
-        return identity
+    def writer(self) -> CheckpointWriter:
+        return CheckpointWriter(self.graph, self.values, {})
 
     @property
     def shared_values(self) -> dict[str, Any]:
@@ -148,7 +137,3 @@ class Run:
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
-
-
-def _files_digest(paths: list[Path]) -> str:
-    return _digest("".join(_digest(path.read_bytes()) for path in paths if path.exists()).encode())

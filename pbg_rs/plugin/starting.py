@@ -14,13 +14,12 @@ from pbg_rs.plugin.optimizer_state import read_squares
 from pbg_rs.plugin.run import Run
 from pbg_rs.storage.checkpoint import (
     Checkpoint,
-    Partition,
     committed_version,
     embeddings_file,
     model_file,
-    read_parameters,
 )
 from pbg_rs.storage.graph import Graph, local_path
+from pbg_rs.storage.stamps import ModelFile, Partition
 from pbg_rs.training.shelves import Key
 from pbg_rs.training.tables import Table, fill_with_noise, row_blocks
 
@@ -37,7 +36,7 @@ def load_partition(path: Path, table: Table) -> None:
     for rows in row_blocks(table.values):
         table.values[rows] = source.vectors[rows]
         source.release()
-    table.squares[:] = next(iter(read_squares(path)), 0)
+    table.squares[:] = next(iter(read_squares(source)), 0)
 
 
 class Start:
@@ -110,7 +109,7 @@ class Start:
             previous = Checkpoint(self._run.folder, self._version)
             for name, view in views.items():
                 view[...] = previous.parameters[name]
-            saved = read_squares(model_file(previous.folder, previous.version))
+            saved = read_squares(previous.model_file)
             for table, squares in zip(tables, saved, strict=False):
                 table.squares[...] = squares
             return tables
@@ -118,7 +117,7 @@ class Start:
         if self._donor is not None:
             given = _by_relation_name(self._donor.parameters, self._donor.graph)
         elif (bare := model_file(self._bare_folder, 0)).exists():
-            given = _by_relation_name(read_parameters(bare), self._run.graph)
+            given = _by_relation_name(ModelFile(bare).parameters, self._run.graph)
         else:
             return tables
         for key, view in _by_relation_name(views, self._run.graph).items():
@@ -147,7 +146,7 @@ def _copy_entities(donor: Checkpoint, graph: Graph, key: Key, table: Table) -> N
         if len(shared):
             source = donor.partition(entity_type, part)
             table.values[targets[shared]] = source.vectors[shared]
-            for squares in read_squares(source.path):
+            for squares in read_squares(source):
                 table.squares[targets[shared]] = squares[shared]
             source.release()
 

@@ -14,7 +14,6 @@ from pbg_rs.plugin.parsing import load_config
 from pbg_rs.plugin.progress import format_count, quiet_logs
 from pbg_rs.plugin.resuming import changed_settings, is_finished, open_previous
 from pbg_rs.plugin.run import Run
-from pbg_rs.plugin.saving import sole_writer
 from pbg_rs.plugin.schema import Config
 from pbg_rs.plugin.seams import TrainerStandIn, fitted_into_pbg
 from pbg_rs.plugin.stopping import Interrupted
@@ -68,7 +67,7 @@ def _train(stock: Callable[..., Iterator], run: Run, evaluator: Any) -> Iterator
             return
         run.needs.require_room(run.folder)
         if run.rank == 0:
-            cleanup.enter_context(sole_writer(run.folder))
+            cleanup.enter_context(run.writer.locked())
             previous = open_previous(run)  # as the last writer left it
         _announce(run, previous)
         training = _training_class(run)(run, previous, cleanup)

@@ -97,7 +97,7 @@ def _pairs(trained: Trained, scope: Scope, split: str | None) -> Pairs | None:
     """Of a split, or failing that of the training edges."""
     graph, checkpoint = trained.graph, trained.checkpoint
     sources: list[Path] = [graph.split(split)] if split else []
-    sources += map(checkpoint.locate, checkpoint.config["edge_paths"])
+    sources += checkpoint.training_folders
     source = next((f for f in sources if f.is_dir() and graph.edge_count(f)), None)
     if source is None:
         return None

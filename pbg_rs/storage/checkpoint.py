@@ -1,27 +1,37 @@
 """Reading a checkpoint: one committed version, its config and its graph."""
 
 import hashlib
-import mmap
+import itertools
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from pbg_rs.errors import UserError
-from pbg_rs.storage.edges import open_hdf5
+from pbg_rs.storage import identity
+from pbg_rs.storage.checksums import checksum_of_json
 from pbg_rs.storage.files import read_json, read_json_lines, read_manifest
 from pbg_rs.storage.graph import MANIFEST as GRAPH_MANIFEST
-from pbg_rs.storage.graph import Graph, local_path
+from pbg_rs.storage.graph import REPAIR, Graph, local_path
+from pbg_rs.storage.stamps import RESTORE, ModelFile, Partition
+from pbg_rs.storage.untrained import Untrained
 
 CONFIG = "config.json"
 VERSION = "checkpoint_version.txt"
 MANIFEST = "run.json"
 METRICS = "metrics.jsonl"
 STATS = "training_stats.json"
+
+# In a model file: an attribute with the run, the config and the graph's identity, and a group.
+RECORD = "pbg_rs/record"
+UNTRAINED = "pbg_rs/untrained"
+
+_PATH_KEYS = ("checkpoint_path", "entity_path", "edge_paths")
 
 
 def embeddings_file(folder: Path, entity_type: str, partition: int, version: int) -> Path:
@@ -37,38 +47,25 @@ def committed_version(folder: Path) -> int:
     path = folder / VERSION
     if not path.exists():
         return 0
-    text = path.read_text().strip()
-    if not text.isdecimal():
+    text = path.read_bytes().strip()
+    if not text.isdigit():
         raise UserError(
             f"{path} is damaged. Write into it the highest N for which model.vN.h5 exists."
         )
     return int(text)
 
 
-class Partition:
-    """One partition's embeddings, mapped from their file and so read only when they are used."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._mapping: mmap.mmap | None = None
-        with open_hdf5(path) as file:
-            dataset = file["embeddings"]
-            offset = dataset.id.get_offset()
-            if offset is None or dataset.dtype != np.float32:
-                self.vectors: np.ndarray = dataset[...].astype(np.float32)
-                self.vectors.flags.writeable = False
-                return
-            self._mapping = mmap.mmap(file.id.get_vfd_handle(), 0, access=mmap.ACCESS_READ)
-            self.vectors = np.ndarray(dataset.shape, np.float32, self._mapping, offset)
-
-    def release(self) -> None:
-        """Give back the memory that reading took. The vectors stay usable."""
-        if self._mapping is not None:
-            self._mapping.madvise(mmap.MADV_DONTNEED)
+def read_config(folder: Path) -> dict[str, Any]:
+    """The latest run's values for PBG's keys and ours."""
+    manifest = read_manifest(folder / MANIFEST, RESTORE) if (folder / MANIFEST).exists() else {}
+    return {**manifest.get("config", {}), **read_json(folder / CONFIG, RESTORE)}
 
 
 class Checkpoint:
-    """The files are held open, so training may replace them while they are read."""
+    """The files are held open, so training may replace them while they are read.
+
+    Given a `version`, it opens that one, committed or not.
+    """
 
     def __init__(self, folder: str | os.PathLike[str], version: int | None = None) -> None:
         self.folder = local_path(os.fspath(folder))
@@ -77,22 +74,44 @@ class Checkpoint:
             if self.version == 0:
                 raise UserError(self._explain_absence())
             try:
-                self._open()
+                self._open(is_committed=not version)
                 return
             except UserError:
                 if version or committed_version(self.folder) == self.version:
                     raise
 
-    def _open(self) -> None:
-        # PBG's own snapshots, in epoch_N, have no config but their parent's.
-        self._home = self.folder if (self.folder / CONFIG).exists() else self.folder / ".."
-        self.config: dict[str, Any] = read_json(self._home / CONFIG)
-        self.parameters = read_parameters(model_file(self.folder, self.version))
+    def _open(self, is_committed: bool) -> None:
+        # Snapshots, in epoch_N, have no config but their parent's.
+        is_snapshot = self.folder.resolve().name.startswith("epoch_")
+        is_snapshot &= not (self.folder / CONFIG).exists()
+        self._home = self.folder / ".." if is_snapshot and is_committed else self.folder
+        path = self._home / MANIFEST
+        # What pbg_rs noted about the run; empty for a checkpoint that PBG alone trained.
+        self.manifest: dict[str, Any] = read_manifest(path, RESTORE) if path.exists() else {}
+        self.model_file = ModelFile(model_file(self.folder, self.version))
+        self.model_file.require_writer(self.model_file.writer)
+        self.parameters = self.model_file.parameters
+        if RECORD in self.model_file.attributes:
+            self._record = json.loads(self.model_file.attributes[RECORD])
+            self.config: dict[str, Any] = self._record["config"]
+            if is_committed:
+                self.config |= self._read_paths()
+        else:
+            self._record, self.config = self.manifest, read_config(self._home)
         self._partitions = {
             (name, part): Partition(embeddings_file(self.folder, name, part, self.version))
             for name, entity in self.config["entities"].items()
             for part in range(entity["num_partitions"])
         }
+        for partition in self._partitions.values():
+            partition.require_writer(self.model_file.writer)
+
+    def _read_paths(self) -> dict[str, Any]:
+        """From config.json, where users may correct them. The rest cannot change."""
+        saved = read_json(self._home / CONFIG, RESTORE)
+        if len(saved.get("edge_paths", ())) != len(self.config["edge_paths"]):
+            raise UserError(f"{self._home / CONFIG} is another run's. {RESTORE}")
+        return {key: saved[key] for key in _PATH_KEYS}
 
     def _explain_absence(self) -> str:
         if (self.folder / "model" / VERSION).exists():
@@ -100,72 +119,98 @@ class Checkpoint:
         return f"There is no checkpoint in {self.folder}: it has no {VERSION}. Train first."
 
     @cached_property
-    def manifest(self) -> dict[str, Any]:
-        """What pbg_rs recorded about the run; empty for a checkpoint that PBG alone trained."""
-        path = self._home / MANIFEST
-        return read_manifest(path) if path.exists() else {}
-
-    @cached_property
     def identity(self) -> dict[str, Any]:
         """Tells this trained state from any other, wherever its folder is moved."""
-        run = self.manifest.get("run")
+        run = self._record.get("run")
         if run is None:  # PBG names no runs, but any training changes some of these values.
             samples = [p.vectors[:: len(p.vectors) // 64 + 1] for p in self._partitions.values()]
             values = [*samples, *self.parameters.values()]
             run = hashlib.sha256(b"".join(part.tobytes() for part in values)).hexdigest()[:32]
-        return {"run": run, "version": self.version}
+        checksums = [file.checksum for file in (self.model_file, *self._partitions.values())]
+        return {"run": run, "version": self.version, "checksum": checksum_of_json(checksums)}
 
     @property
     def chunks(self) -> int:
         """How many chunks each bucket was cut into. A version counts passes over one chunk."""
-        with open_hdf5(model_file(self.folder, self.version)) as file:
-            return int(file.attrs["iteration/num_edge_chunks"])
+        return int(self.model_file.attributes["iteration/num_edge_chunks"])
 
     @property
     def epochs(self) -> list[dict[str, Any]]:
         """Each epoch's loss and validation figures."""
         return read_json_lines(self._home / METRICS)
 
-    def locate(self, saved_path: str) -> Path:
-        """Where a path in the config is now: beside the checkpoint as it was, else as written."""
-        path = local_path(saved_path)
-        relative = os.path.relpath(path, local_path(self.config["checkpoint_path"]))
-        moved = Path(os.path.normpath(self._home.resolve() / relative))
-        # The checkpoint alone may have been put beside another graph.
-        is_right = moved.exists() and not any(map(self._is_other_graph, (moved, moved.parent)))
-        return moved if is_right or not path.exists() else path
-
-    def _is_other_graph(self, folder: Path) -> bool:
-        trained_on, path = (
-            self.manifest.get("graph", {}).get("fingerprint"),
-            folder / GRAPH_MANIFEST,
-        )
-        return (
-            bool(trained_on) and path.exists() and read_manifest(path)["fingerprint"] != trained_on
+    def is_trained_on(self, graph: Graph, edge_folders: Sequence[Path]) -> bool:
+        """Whether training may go on with these. It verifies every file of the version."""
+        trained_on = self._record.get("graph")
+        return self._has_shapes_for(graph) and (
+            trained_on is None or identity.matches(graph, edge_folders, trained_on)
         )
 
-    @cached_property
+    @property
     def graph(self) -> Graph:
-        graph = Graph(self.locate(self.config["entity_path"]), self.config)
-        is_other = self._is_other_graph(graph.folder)
-        for (name, part), partition in self._partitions.items():
-            expected = graph.counts[name][part], self.config["dimension"]
-            is_other |= partition.vectors.shape != expected
-        if is_other:
-            raise UserError(
-                f"The graph at {graph.folder} is not the one that {self.folder} was trained on. "
-                "Put that graph back, or train again."
-            )
-        return graph
+        """The one that it was trained on, which stays the same whatever happens to its folder."""
+        return self._data[0]
+
+    @property
+    def training_folders(self) -> list[Path]:
+        """Where the config's edge_paths are now."""
+        return self._data[1]
 
     @property
     def edge_folders(self) -> dict[str, Path]:
         """Every folder of true edges that is known: the graph's splits, and those trained on."""
-        folders = dict(self.graph.splits)
-        for path in map(self.locate, self.config["edge_paths"]):
-            if path.resolve() not in map(Path.resolve, folders.values()):
-                folders[str(path)] = path
-        return folders
+        others = [path for path in self.training_folders if not self.graph.split_name(path)]
+        return self.graph.splits | {str(path): path for path in others}
+
+    @cached_property
+    def untrained(self) -> Untrained:
+        if stored := self.model_file.arrays(UNTRAINED):
+            return Untrained.from_arrays(stored, self.graph)
+        return find_untrained(self.graph, self.training_folders, self.config)
+
+    @cached_property
+    def _data(self) -> tuple[Graph, list[Path]]:
+        graph, folders = self._find_data()
+        if trained_on := self._record.get("graph"):
+            folders = identity.bind_edges(graph, folders, trained_on)
+        graph.keep(dict.fromkeys([*folders, *graph.splits.values(), *graph.false_splits.values()]))
+        return graph, folders
+
+    def _find_data(self) -> tuple[Graph, list[Path]]:
+        """Beside the checkpoint as it was, else where the config says."""
+        errors = []
+        for choice, folder in enumerate(self._places(self.config["entity_path"])):
+            try:
+                graph = self._open_graph(folder)
+            except UserError as error:
+                errors.append((folder.is_dir(), error))
+                continue
+            places = map(self._places, self.config["edge_paths"])
+            return graph, [next(filter(Path.exists, (p[choice], *p)), p[choice]) for p in places]
+        raise max(errors, key=lambda failure: failure[0])[1]
+
+    def _places(self, saved_path: str) -> tuple[Path, Path]:
+        path = local_path(saved_path)
+        relative = os.path.relpath(path, local_path(self.config["checkpoint_path"]))
+        return Path(os.path.normpath(self._home.resolve() / relative)), path.absolute()
+
+    def _open_graph(self, folder: Path) -> Graph:
+        graph, trained_on = Graph(folder, self.config), self._record.get("graph")
+        if trained_on and trained_on["fingerprint"] and not graph.manifest:
+            raise UserError(f"{folder / GRAPH_MANIFEST} is missing. {REPAIR}")
+        if (trained_on and not identity.has_names_of(graph, trained_on)) or (
+            self.model_file.writer is None and not self._has_shapes_for(graph)
+        ):
+            raise UserError(
+                f"The graph at {folder} is not the one that {self.folder} was trained on: its "
+                "names differ, or are missing. Put that graph back, or train again."
+            )
+        return graph
+
+    def _has_shapes_for(self, graph: Graph) -> bool:
+        shapes = {key: partition.shape for key, partition in self._partitions.items()}
+        dimension = self.config["dimension"]
+        return shapes == {(n, p): (graph.counts[n][p], dimension) for n, p in graph.partitions}
 
     def partition(self, entity_type: str, partition: int) -> Partition:
         return self._partitions[entity_type, partition]
@@ -184,24 +229,42 @@ class Checkpoint:
         Without `release` the pages stay mapped, for the next call or for the system to reclaim.
         """
         gathered = np.empty((len(indexes), self.config["dimension"]), np.float32)
-        for first, vectors in self.stream(entity_type, release):
-            inside = (indexes >= first) & (indexes < first + len(vectors))
+        for part, (first, stop) in enumerate(itertools.pairwise(self.graph.offsets[entity_type])):
+            inside = (indexes >= first) & (indexes < stop)
+            if not inside.any():
+                continue
+            partition = self.partition(entity_type, part)
             if inside.all():  # one copy, not two: "raise" would go through a buffer
-                vectors.take(indexes - first, axis=0, out=gathered, mode="clip")
+                partition.vectors.take(indexes - first, axis=0, out=gathered, mode="clip")
             else:
-                gathered[inside] = vectors[indexes[inside] - first]
+                gathered[inside] = partition.vectors[indexes[inside] - first]
+            if release:
+                partition.release()
         return gathered
 
 
-def read_parameters(path: Path) -> dict[str, np.ndarray]:
-    """By their public names, such as relations/0/operator/rhs/translation."""
-    parameters = {}
+def find_untrained(graph: Graph, folders: Sequence[Path], config: Mapping[str, Any]) -> Untrained:
+    """The names that lack a training edge, both here and in the runs that init_path leads to."""
+    untrained, seen = (
+        _without_edges(graph, folders, config),
+        {local_path(config["checkpoint_path"])},
+    )
+    with suppress(UserError):  # init_path may hold bare vectors, or be gone by now
+        while (
+            untrained.total and (path := config.get("init_path")) and local_path(path) not in seen
+        ):
+            seen.add(local_path(path))
+            donor = Checkpoint(path)
+            if donor.model_file.writer:  # it has recorded what its own donors taught it
+                return untrained.less_inherited(graph, donor.graph, donor.untrained)
+            config = donor.config
+            theirs = _without_edges(donor.graph, donor.training_folders, config)
+            untrained = untrained.less_inherited(graph, donor.graph, theirs)
+    return untrained
 
-    def read(name: str, node: object) -> None:
-        if isinstance(node, h5py.Dataset):
-            parameters[name] = node[...]
 
-    with open_hdf5(path) as file:
-        if "model" in file:
-            file["model"].visititems(read)
-    return parameters
+def _without_edges(graph: Graph, folders: Sequence[Path], config: Mapping[str, Any]) -> Untrained:
+    is_featurized = any(entity.get("featurized") for entity in config["entities"].values())
+    if is_featurized or not folders or not all(map(graph.has_edges_in, folders)):
+        return Untrained.nothing(graph)  # there is no telling
+    return Untrained.find(graph, folders)

@@ -1,8 +1,8 @@
 """Bucket files: the edges between one pair of partitions."""
 
-import functools
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import io
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,13 +10,13 @@ import h5py
 import numpy as np
 
 from pbg_rs.errors import UserError
+from pbg_rs.storage.checksums import StoredFile
+from pbg_rs.storage.hdf5 import PBG_FORMAT_VERSION as PBG_FORMAT_VERSION
+from pbg_rs.storage.hdf5 import open_hdf5
 
-PBG_FORMAT_VERSION = 1
 WEIGHT = "weight"  # the optional data set that PBG's unreleased main adds to a bucket
 ENTITY_BITS = 40  # of a key, which leaves room for 8 million relations
 ENTITY_MASK = 2**ENTITY_BITS - 1
-
-_MOST_FILES_REMEMBERED = 2**16
 
 Bucket = tuple[int, int]
 
@@ -53,88 +53,67 @@ def bucket_file(folder: Path, bucket: Bucket) -> Path:
     return folder / f"edges_{bucket[0]}_{bucket[1]}.h5"
 
 
-@contextmanager
-def open_hdf5(path: Path) -> Iterator[h5py.File]:
-    """Open one of PBG's HDF5 files to read."""
-    try:
-        # These files are never changed once written, and many shared file systems cannot lock.
-        file = h5py.File(path, "r", locking=False)
-    except OSError as error:
-        raise _unreadable(path, error) from None
-    with file:
-        if file.attrs.get("format_version") != PBG_FORMAT_VERSION:
-            raise UserError(f"{path} is not in PBG's file format, version {PBG_FORMAT_VERSION}.")
-        yield file
-
-
-def count_edges(folder: Path, bucket: Bucket) -> int:
-    return _columns_of(bucket_file(folder, bucket)).size
-
-
-def read_edges(folder: Path, bucket: Bucket, chunk: int = 0, chunks: int = 1) -> Edges:
-    """One of `chunks` equal parts of a bucket. Ids count from the start of their partition."""
-    path = bucket_file(folder, bucket)
-    size, offsets, _ = _columns_of(path)
-    start, stop = chunk * size // chunks, (chunk + 1) * size // chunks
-    if start == stop:
-        return Edges.concatenate([])
-    if offsets is None:
-        with open_hdf5(path) as file:
-            columns = [file[name][start:stop] for name in Edges._fields]
-        return Edges(*(column.astype(np.int64, copy=False) for column in columns))
-    edges = Edges(*(np.empty(stop - start, np.int64) for _ in offsets))
-    with path.open("rb") as raw:
-        for column, offset in zip(edges, offsets, strict=True):
-            raw.seek(offset + start * column.itemsize)
-            if raw.readinto(column.data) < column.nbytes:
-                raise UserError(f"{path} was cut short while it was read.")
-    return edges
-
-
-def read_weights(
-    folder: Path, bucket: Bucket, chunk: int = 0, chunks: int = 1
-) -> np.ndarray | None:
-    """The weights of `read_edges`' edges, as float32; None if the bucket has none."""
-    path = bucket_file(folder, bucket)
-    size, _, is_weighted = _columns_of(path)
-    if not is_weighted:
-        return None
-    with open_hdf5(path) as file:
-        if file[WEIGHT].shape != (size,):
-            raise UserError(f"{path} needs one {WEIGHT} for each edge.")
-        weights = file[WEIGHT][chunk * size // chunks : (chunk + 1) * size // chunks]
-    weights = weights.astype(np.float32, copy=False)
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise UserError(f"{path} has a {WEIGHT} that is negative or not finite.")
-    return weights
-
-
 class _Columns(NamedTuple):
+    signature: object  # of the file that they were found in
     size: int
     offsets: list[int] | None  # in the file, if each is a plain array of int64
     is_weighted: bool
 
-
-def _columns_of(path: Path) -> _Columns:
-    """Remembered while the file stays the same: opening HDF5 costs more than a small bucket."""
-    try:
-        status = path.stat()
-    except OSError as error:
-        raise _unreadable(path, error) from None
-    return _find_columns(path, (status.st_ino, status.st_size, status.st_mtime_ns))
+    def chunk(self, chunk: int, chunks: int) -> slice:
+        return slice(chunk * self.size // chunks, (chunk + 1) * self.size // chunks)
 
 
-@functools.lru_cache(_MOST_FILES_REMEMBERED)
-def _find_columns(path: Path, _stamp: object) -> _Columns:
-    with open_hdf5(path) as file:
-        columns = [file.get(name) for name in Edges._fields]
-        shapes = {(0,) if column is None else column.shape for column in columns}
-        if len(shapes) > 1 or len(shape := shapes.pop()) != 1:
-            raise UserError(f"{path} needs lhs, rel and rhs, of equal length.")
-        offsets = [shape[0] and c.dtype == np.int64 and c.id.get_offset() for c in columns]
-        return _Columns(shape[0], offsets if all(offsets) else None, WEIGHT in file)
+class BucketReader:
+    def __init__(self, stored: StoredFile) -> None:
+        self._stored = stored
+        self._columns: _Columns | None = None
 
+    def size(self) -> int:
+        with self._stored.open() as raw:
+            return self._find_columns(raw).size
 
-def _unreadable(path: Path, error: OSError) -> UserError:
-    is_missing = isinstance(error, FileNotFoundError)
-    return UserError(f"{path} is missing." if is_missing else f"{path} cannot be read: {error}")
+    def edges(self, chunk: int = 0, chunks: int = 1) -> Edges:
+        """One of `chunks` equal parts. Ids count from the start of their partition."""
+        with self._stored.open() as raw:
+            columns = self._find_columns(raw)
+            rows = columns.chunk(chunk, chunks)
+            if rows.start == rows.stop:
+                return Edges.concatenate([])
+            if columns.offsets is None:
+                with self._parse(raw) as file:
+                    return Edges(*(np.asarray(file[n][rows], np.int64) for n in Edges._fields))
+            edges = Edges(*(np.empty(rows.stop - rows.start, np.int64) for _ in Edges._fields))
+            for column, offset in zip(edges, columns.offsets, strict=True):
+                self._stored.read_into(raw, column, offset + rows.start * column.itemsize)
+        return edges
+
+    def weights(self, chunk: int = 0, chunks: int = 1) -> np.ndarray | None:
+        """The weights of `edges`, as float32; None if the bucket has none."""
+        with self._stored.open() as raw:
+            columns = self._find_columns(raw)
+            if not columns.is_weighted:
+                return None
+            with self._parse(raw) as file:
+                if file[WEIGHT].shape != (columns.size,):
+                    raise UserError(f"{self._stored.path} needs one {WEIGHT} for each edge.")
+                weights = np.asarray(file[WEIGHT][columns.chunk(chunk, chunks)], np.float32)
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise UserError(f"{self._stored.path} has a {WEIGHT} that is negative or not finite.")
+        return weights
+
+    def _find_columns(self, raw: io.FileIO) -> _Columns:
+        """Remembered while the file stays the same: parsing HDF5 costs more than a small bucket."""
+        signature = self._stored.signature
+        if self._columns is None or self._columns.signature != signature:
+            with self._parse(raw) as file:
+                columns = [file.get(name) for name in Edges._fields]
+                shapes = {(0,) if column is None else column.shape for column in columns}
+                if len(shapes) > 1 or len(shape := shapes.pop()) != 1:
+                    raise UserError(f"{self._stored.path} needs lhs, rel and rhs, of equal length.")
+                offsets = [shape[0] and c.dtype == np.int64 and c.id.get_offset() for c in columns]
+                plain = offsets if all(offsets) else None
+                self._columns = _Columns(signature, shape[0], plain, WEIGHT in file)
+        return self._columns
+
+    def _parse(self, raw: io.FileIO) -> AbstractContextManager[h5py.File]:
+        return open_hdf5(raw, self._stored.path, self._stored.advice)

@@ -14,6 +14,28 @@ from pbg_rs.errors import UserError
 FORMAT_VERSION = 1
 
 
+@contextmanager
+def reading(path: Path, advice: str = "") -> Iterator[None]:
+    """Turns a failure into an error that names the file, and ends with the advice."""
+    try:
+        yield
+    except OSError as error:
+        is_missing = isinstance(error, FileNotFoundError)
+        fault = "is missing" if is_missing else f"cannot be read: {error.strerror or error}"
+        raise UserError(f"{path} {fault}. {advice}".rstrip()) from None
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns a failure into an error that names the file, and deletes what was written of it."""
+    try:
+        yield
+    except OSError as error:
+        with suppress(OSError):
+            path.unlink()
+        raise OSError(f"{path} could not be written: {error.strerror or error}") from error
+
+
 def sync(path: Path) -> None:
     """Wait until a file's bytes, or a folder's entries, are on disk."""
     descriptor = os.open(path, os.O_RDONLY)
@@ -27,8 +49,9 @@ def replace_text(path: Path, text: str) -> None:
     """Write a file so that a crash leaves either the old text or the new."""
     draft = path.with_name(f".{path.name}.tmp")
     try:
-        draft.write_text(text, encoding="utf-8")
-        sync(draft)
+        with writing(draft):
+            draft.write_text(text, encoding="utf-8")
+            sync(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -55,13 +78,16 @@ def staged_folder(destination: Path) -> Iterator[Path]:
         shutil.rmtree(workspace)
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, advice: str = "") -> Any:
+    with reading(path, advice):
+        return parse_json(path.read_bytes(), path, advice)
+
+
+def parse_json(content: bytes | bytearray, path: Path, advice: str) -> Any:
     try:
-        return json.loads(path.read_bytes())
-    except FileNotFoundError:
-        raise UserError(f"{path} is missing.") from None
+        return json.loads(content)
     except ValueError as error:
-        raise UserError(f"{path} is damaged: {error}") from None
+        raise UserError(f"{path} is damaged: {error}. {advice}".rstrip()) from None
 
 
 def read_json_lines(path: Path) -> list[Any]:
@@ -77,8 +103,15 @@ def write_manifest(path: Path, fields: dict[str, Any]) -> None:
     replace_text(path, json.dumps({"format_version": FORMAT_VERSION, **fields}, indent=2) + "\n")
 
 
-def read_manifest(path: Path) -> dict[str, Any]:
-    manifest: dict[str, Any] = read_json(path)
+def read_manifest(path: Path, advice: str = "") -> dict[str, Any]:
+    with reading(path, advice):
+        return parse_manifest(path.read_bytes(), path, advice)
+
+
+def parse_manifest(content: bytes, path: Path, advice: str) -> dict[str, Any]:
+    manifest = parse_json(content, path, advice)
+    if not isinstance(manifest, dict) or "format_version" not in manifest:
+        raise UserError(f"{path} was not written by pbg_rs. {advice}".rstrip())
     if manifest.get("format_version") != FORMAT_VERSION:
         raise UserError(
             f"{path} has format version {manifest.get('format_version')}, and this pbg_rs reads "

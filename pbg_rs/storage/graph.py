@@ -1,7 +1,7 @@
 """An imported graph: its entities, relations and folders of edges."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from pbg_rs.errors import UserError, suggest
-from pbg_rs.storage.edges import Bucket, Edges, bucket_file, count_edges, read_edges, read_weights
-from pbg_rs.storage.files import read_json, read_manifest
+from pbg_rs.storage.checksums import StoredFile, checksums_under
+from pbg_rs.storage.edges import Bucket, BucketReader, Edges, bucket_file
+from pbg_rs.storage.files import read_manifest, write_manifest
 
 MANIFEST = "graph.json"
 MAX_PARTITIONS = 256
@@ -19,6 +20,10 @@ RELATION_COUNT = "dynamic_rel_count.txt"
 RELATION_NAMES = "dynamic_rel_names.json"
 
 LHS, RHS = 0, 1
+
+REPAIR = "Run the same `pbg-rs import` again: it repairs the graph, and keeps the model."
+
+_PUT_BACK = "If the model was trained with it, put back the file that it was trained with."
 
 _PIECE_EDGES = 2**17
 _SMALL_BUCKET = 2**15
@@ -39,6 +44,13 @@ def local_path(url: str) -> Path:
     return Path(url.removeprefix("file://"))
 
 
+def seal_graph(folder: Path, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Write the manifest of a finished graph, with its files' checksums, and return it."""
+    manifest = {**fields, "checksums": checksums_under(folder)}
+    write_manifest(folder / MANIFEST, manifest)
+    return manifest
+
+
 class Relation(NamedTuple):
     name: str
     types: tuple[str, str]  # indexed by LHS and RHS
@@ -49,12 +61,19 @@ class Graph:
 
     An entity's *index* is its place among all entities of its type, partition after partition.
     `layout` needs the config's keys `entities`, `relations` and `dynamic_relations`.
+    Every file is read through `_file`, which checks it against any checksum that is known.
     """
 
     def __init__(self, folder: Path, layout: Mapping[str, Any]) -> None:
         if not folder.is_dir():
             raise UserError(f"There is no imported graph at {folder}. Run `pbg-rs import` first.")
         self.folder = folder
+        path = folder / MANIFEST
+        # What `pbg-rs import` recorded; empty for a graph that PBG's importer wrote.
+        self.manifest: dict[str, Any] = read_manifest(path, REPAIR) if path.exists() else {}
+        self._homes: dict[Path, Path] = {}
+        self._files: dict[Path, dict[str, StoredFile]] = {}  # by resolved folder, then by name
+        self._readers: dict[tuple[Path, Bucket], BucketReader] = {}
         self.dynamic: bool = layout.get("dynamic_relations", False)
         self._declared_relations = layout["relations"]
         self.counts: dict[str, list[int]] = {
@@ -64,18 +83,15 @@ class Graph:
         self.offsets = {name: np.cumsum([0, *counts]) for name, counts in self.counts.items()}
 
     @cached_property
-    def manifest(self) -> dict[str, Any]:
-        """What `pbg-rs import` recorded; empty for a graph that PBG's importer wrote."""
-        path = self.folder / MANIFEST
-        return read_manifest(path) if path.exists() else {}
-
-    @cached_property
     def relations(self) -> list[Relation]:
         declared = [Relation(r["name"], (r["lhs"], r["rhs"])) for r in self._declared_relations]
         if not self.dynamic:
             return declared
-        count = _read_count(self.folder / RELATION_COUNT)
-        names = _read_names(self.folder / RELATION_NAMES, count)
+        count = _read_count(self._file(self.folder / RELATION_COUNT))
+        file = self._file(self.folder / RELATION_NAMES)
+        # PBG trains without names. Whatever takes or gives one calls `require_relation_names`.
+        is_named = self.manifest or file.exists()
+        names = _read_names(file, count) if is_named else [f"(number {n})" for n in range(count)]
         return [Relation(name, declared[0].types) for name in names]
 
     @cached_property
@@ -98,9 +114,41 @@ class Graph:
         return sum(map(self.entity_count, self.counts))
 
     def names(self, entity_type: str, partition: int) -> list[str]:
-        path = names_file(self.folder, entity_type, partition)
-        first = int(self.offsets[entity_type][partition])
-        return _read_names(path, self.counts[entity_type][partition], first)
+        file = self._file(names_file(self.folder, entity_type, partition))
+        return _read_names(file, self.counts[entity_type][partition])
+
+    def stream_names(self, entity_type: str) -> Iterator[str]:
+        """In the order of their indexes."""
+        for partition in range(len(self.counts[entity_type])):
+            yield from self.names(entity_type, partition)
+
+    def require_relation_names(self) -> None:
+        if self.dynamic:
+            self._file(self.folder / RELATION_NAMES).verify()
+
+    @property
+    def names_files(self) -> list[StoredFile]:
+        paths = [names_file(self.folder, *key) for key in self.partitions]
+        return [self._file(path) for path in (*paths, self.folder / RELATION_NAMES)]
+
+    def bucket_files(self, folder: Path) -> list[StoredFile]:
+        return [self._file(bucket_file(folder, bucket)) for bucket in self.buckets]
+
+    def expect(self, folder: Path, checksums: Mapping[str, str]) -> None:
+        """Refuse to read these files of a folder if they have other checksums."""
+        for name, checksum in checksums.items():
+            self._file(folder / name).expect(checksum)
+
+    def keep(self, folders: Iterable[Path]) -> None:
+        """Go on reading these names and edges, even if the graph is deleted or replaced."""
+        for file in itertools.chain(self.names_files, *map(self.bucket_files, folders)):
+            if file.exists():
+                file.keep()
+
+    def has_edges_in(self, folder: Path) -> bool:
+        """Whether the folder is there, or its files are kept."""
+        known = self._files.get(self._home(folder), {}).values()
+        return folder.is_dir() or any(file.is_kept for file in known)
 
     def partition_in(self, bucket: Bucket, side: int, entity_type: str) -> int:
         """An unpartitioned type belongs to every bucket."""
@@ -115,12 +163,12 @@ class Graph:
 
     def require_declared_relations(self) -> None:
         """Edges name relations by their place, so a config must list them as they were imported."""
-        path = self.folder / RELATION_NAMES
+        file = self._file(self.folder / RELATION_NAMES)
         names = [relation.name for relation in self.relations]
-        if not self.dynamic and path.exists() and read_json(path) != names:
+        if not self.dynamic and file.exists() and file.read_json() != names:
             raise UserError(
-                f"The config's relations are not those in {path}, in that order. List them so, or "
-                "set dynamic_relations=True with a single entry."
+                f"The config's relations are not those in {file.path}, in that order. List them "
+                "so, or set dynamic_relations=True with a single entry."
             )
         imported = Graph(self.folder, self.manifest["layout"]) if self.manifest else self
         for ours, theirs in zip(self.relations, imported.relations, strict=True):
@@ -170,6 +218,11 @@ class Graph:
         """The folders of triples labelled false, by the name of their split."""
         return {name: self.folder / f"{name}_false" for name in self.manifest.get("false", {})}
 
+    def split_name(self, folder: Path) -> str | None:
+        """The split that a folder is, if any."""
+        names = {self._home(path): name for name, path in self.splits.items()}
+        return names.get(self._home(folder))
+
     def split(self, name: str) -> Path:
         """The folder of a split, given its name or its path."""
         if name in self.splits:
@@ -186,13 +239,13 @@ class Graph:
         return sum(self.bucket_size(folder, bucket) for bucket in self.buckets)
 
     def bucket_size(self, folder: Path, bucket: Bucket) -> int:
-        return 0 if self._is_omitted(folder, bucket) else count_edges(folder, bucket)
+        return reader.size() if (reader := self._reader(folder, bucket)) else 0
 
     def bucket_edges(self, folder: Path, bucket: Bucket, chunk: int = 0, chunks: int = 1) -> Edges:
         """A bucket's edges with every id checked, because compiled kernels check nothing."""
-        if self._is_omitted(folder, bucket):
+        if not (reader := self._reader(folder, bucket)):
             return Edges.concatenate([])
-        edges = read_edges(folder, bucket, chunk, chunks)
+        edges = reader.edges(chunk, chunks)
         source = bucket_file(folder, bucket)
         _check_range(edges.rel, len(self.relations), "relation", source)
         for side, ids in ((LHS, edges.lhs), (RHS, edges.rhs)):
@@ -203,9 +256,7 @@ class Graph:
         self, folder: Path, bucket: Bucket, chunk: int = 0, chunks: int = 1
     ) -> np.ndarray | None:
         """The weights of `bucket_edges`' edges; None if they have none."""
-        if self._is_omitted(folder, bucket):
-            return None
-        return read_weights(folder, bucket, chunk, chunks)
+        return reader.weights(chunk, chunks) if (reader := self._reader(folder, bucket)) else None
 
     def bucket_pieces(self, folder: Path, bucket: Bucket) -> Iterator[Edges]:
         """`bucket_edges`, in pieces that stay in the processor's cache."""
@@ -249,10 +300,42 @@ class Graph:
         first: dict[str, int] = {}
         return np.array([first.setdefault(r.name, i) for i, r in enumerate(self.relations)])
 
-    def _is_omitted(self, folder: Path, bucket: Bucket) -> bool:
-        """PBG's importer writes no file for an empty bucket; ours does, so a gap is a loss."""
-        may_be_absent = not self.manifest and not bucket_file(folder, bucket).exists()
-        return may_be_absent and any(folder.glob("edges_*.h5"))
+    def _home(self, folder: Path) -> Path:
+        if folder not in self._homes:
+            self._homes[folder] = folder.resolve()
+        return self._homes[folder]
+
+    @cached_property
+    def _prefixes(self) -> dict[Path, str]:
+        """For each of the graph's own folders, how its files' keys in the manifest begin."""
+        folders = [*self.splits.values(), *self.false_splits.values()]
+        return {self._home(self.folder): ""} | {self._home(f): f"{f.name}/" for f in folders}
+
+    def _file(self, path: Path) -> StoredFile:
+        files = self._files.setdefault(self._home(path.parent), {})
+        if path.name not in files:
+            prefix = self._prefixes.get(self._home(path.parent))
+            is_imported = self.manifest and prefix is not None
+            checksums = self.manifest.get("checksums", {}) if is_imported else {}
+            checksum = checksums.get(f"{prefix}{path.name}")
+            advice = REPAIR if is_imported else _PUT_BACK
+            files.setdefault(path.name, StoredFile(path.absolute(), advice, checksum))
+        return files[path.name]
+
+    def _reader(self, folder: Path, bucket: Bucket) -> BucketReader | None:
+        """None for an empty bucket that has no file, as PBG's importer leaves it.
+
+        Ours writes every file, so there a gap is a loss.
+        """
+        if not (reader := self._readers.get((folder, bucket))):
+            file = self._file(bucket_file(folder, bucket))
+            if not (self.manifest or file.exists()) and self._has_buckets(folder):
+                return None
+            reader = self._readers[folder, bucket] = BucketReader(file)
+        return reader
+
+    def _has_buckets(self, folder: Path) -> bool:
+        return any(self._file(bucket_file(folder, bucket)).exists() for bucket in self.buckets)
 
     def _lookup(
         self, by_partition: Mapping[str, Any], bucket: Bucket, side: int, rel: np.ndarray
@@ -267,29 +350,26 @@ class Graph:
 
     def _read_counts(self, entity_type: str, partitions: int) -> list[int]:
         files = (count_file(self.folder, entity_type, part) for part in itertools.count())
-        found = list(itertools.takewhile(Path.exists, files))
+        found = list(itertools.takewhile(StoredFile.exists, map(self._file, files)))
         if len(found) != partitions:
             raise UserError(
                 f"The config gives entity type {entity_type!r} {partitions} partition(s), but "
                 f"{self.folder} holds {len(found)}. Correct the config, or import the graph again."
             )
-        return [_read_count(path) for path in found]
+        return [_read_count(file) for file in found]
 
 
-def _read_count(path: Path) -> int:
-    count = read_json(path)
+def _read_count(file: StoredFile) -> int:
+    count = file.read_json()
     if not isinstance(count, int) or count < 0:
-        raise UserError(f"{path} is damaged: it should hold one whole number.")
+        raise UserError(f"{file.path} is damaged: it should hold one whole number.")
     return count
 
 
-def _read_names(path: Path, count: int, first: int = 0) -> list[str]:
-    # PBG trains without names, so a graph that another program wrote may have none.
-    if not path.exists():
-        return [str(index) for index in range(first, first + count)]
-    names: list[str] = read_json(path)
+def _read_names(file: StoredFile, count: int) -> list[str]:
+    names: list[str] = file.read_json()
     if len(names) != count:
-        raise UserError(f"{path} has {len(names)} names, but its count file says {count}.")
+        raise UserError(f"{file.path} has {len(names)} names, but its count file says {count}.")
     return names
 
 

@@ -36,7 +36,7 @@ def describe_run(
 
 def describe_checkpoint(folder: Path) -> dict[str, Any]:
     checkpoint = Checkpoint(folder)
-    edge_folders = list(map(checkpoint.locate, checkpoint.config["edge_paths"]))
+    edge_folders = checkpoint.training_folders
     facts = describe_run(checkpoint.config, checkpoint.graph, edge_folders, folder)
     epochs = checkpoint.version / (checkpoint.chunks * len(edge_folders))
     facts |= {"version": checkpoint.version, "epochs_trained": epochs}

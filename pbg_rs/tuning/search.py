@@ -20,11 +20,11 @@ from pbg_rs.errors import UserError
 from pbg_rs.inference.trained import Trained
 from pbg_rs.plugin.parsing import apply_overrides, parse, read_config
 from pbg_rs.plugin.run import Run
-from pbg_rs.plugin.saving import sole_writer
 from pbg_rs.plugin.stopping import Interrupted
 from pbg_rs.plugin.trainer import Diverged
 from pbg_rs.plugin.trial import OutOfTime, train_trial
 from pbg_rs.storage.files import FORMAT_VERSION
+from pbg_rs.storage.locking import sole_writer
 from pbg_rs.tuning.objective import make_objective
 from pbg_rs.tuning.space import holds, search_space, starting_values
 from pbg_rs.tuning.tuned_config import require_replaceable, tuned_path, write_tuned
@@ -66,7 +66,7 @@ class Search:
         self._identity = {
             "format version": FORMAT_VERSION,
             "config": run.settings_digest,
-            "graph": run.graph_identity,
+            "graph": run.writer.graph_identity,
             "metric": [metric, sample],
             "search space": repr(self._space),
         }

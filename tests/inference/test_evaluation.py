@@ -6,7 +6,15 @@ import h5py
 import numpy as np
 import pytest
 from formulas import transh
-from support import clustered_triples, command, make_graph, settings, stored_arrays, train
+from support import (
+    clustered_triples,
+    command,
+    drop_checksums,
+    make_graph,
+    settings,
+    stored_arrays,
+    train,
+)
 from torchbiggraph import config as pbg_config
 from torchbiggraph import eval as pbg_eval
 
@@ -92,7 +100,7 @@ def test_any_block_size_gives_the_same_ranks(run):
 
 
 def overwritten(run, tmp_path, rows, value):
-    model = shutil.copytree(run, tmp_path / "run") / "model"
+    model = drop_checksums(shutil.copytree(run, tmp_path / "run")) / "model"
     with h5py.File(model / "embeddings_all_0.v10.h5", "r+") as file:
         file["embeddings"][rows] = value
     return model

@@ -13,7 +13,6 @@ from ingest.imported import EDGES, random_edges, table, text
 from pbg_rs.errors import UserError
 from pbg_rs.ingest.numbering import EntityType, _safe_key
 from pbg_rs.ingest.partitioning import choose_partitions
-from pbg_rs.storage.edges import read_edges
 
 names = st.text(min_size=1, max_size=6) | st.sampled_from(["nan", "NULL", "007", '"', " a", "a\nb"])
 edge_sets = st.lists(names, min_size=1, max_size=12).flatmap(
@@ -59,7 +58,7 @@ def test_any_text_is_safe_as_a_type_or_relation_name(imported, edges, partitions
 def test_partitions_are_even_and_buckets_shuffled(imported):
     run = imported(table(random_edges(2000, 108)), partitions=12)
     assert run.graph.counts == {"all": [9] * 12}
-    heads = [read_edges(run.graph.folder / "train", bucket).lhs for bucket in run.graph.buckets]
+    heads = [run.graph.bucket_edges(run.graph.folder / "train", b).lhs for b in run.graph.buckets]
     assert sum(list(ids) == sorted(ids) for ids in heads) < len(heads) / 10
 
 

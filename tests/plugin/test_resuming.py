@@ -22,11 +22,11 @@ from support import (
     wait_until,
     write_config,
 )
-from torchbiggraph.checkpoint_storage import FileCheckpointStorage
 
 import pbg_rs
 from pbg_rs import UserError
-from pbg_rs.plugin.saving import sole_writer
+from pbg_rs.storage.checkpoint_writer import CheckpointWriter
+from pbg_rs.storage.locking import sole_writer
 from pbg_rs.training import needs
 
 
@@ -90,7 +90,7 @@ def test_another_graph_is_refused(graph, partitioned_graph, tmp_path):
     ("damage", "message"),
     [
         (lambda f: (f / "embeddings_all_2.v3.h5").unlink(), "embeddings_all_2.v3.h5 is missing"),
-        (lambda f: (f / "model.v3.h5").write_bytes(b"torn"), "model.v3.h5 cannot be read"),
+        (lambda f: (f / "model.v3.h5").write_bytes(b"torn"), "model.v3.h5 is damaged"),
         (lambda f: (f / "checkpoint_version.txt").write_text(""), "is damaged"),
         (lambda f: (f / "checkpoint_version.txt").unlink(), "but no checkpoint_version.txt"),
     ],
@@ -143,7 +143,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(partitioned_graph, tmp_path, monk
     def fail(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(FileCheckpointStorage, "save_model", fail)
+    monkeypatch.setattr(CheckpointWriter, "write_model", fail)
     with pytest.raises(UserError, match=r"No space left.* whole, at epoch 3"):
         train(settings(partitioned_graph, tmp_path, num_epochs=4))
     np.testing.assert_equal(stored_arrays(tmp_path), good)

@@ -13,6 +13,7 @@ from support import (
     LEARNED,
     clustered_triples,
     command,
+    drop_checksums,
     epoch_records,
     hits_at_10,
     make_graph,
@@ -241,7 +242,7 @@ def test_what_pbgs_importer_wrote_trains_even_with_an_empty_bucket(tmp_path):
 
 @pytest.mark.parametrize(("column", "value"), [("lhs", 120), ("rhs", -1), ("rel", 4)])
 def test_ids_out_of_range_never_reach_a_kernel(graph, tmp_path, column, value):
-    run = shutil.copytree(graph, tmp_path / "run")
+    run = drop_checksums(shutil.copytree(graph, tmp_path / "run"))
     with h5py.File(run / "graph" / "train" / "edges_0_0.h5", "r+") as file:
         file[column][7] = value
     with pytest.raises(UserError, match=f"edge 7: .* id {value} is out of range"):
@@ -249,7 +250,7 @@ def test_ids_out_of_range_never_reach_a_kernel(graph, tmp_path, column, value):
 
 
 def test_columns_of_unequal_length_never_reach_a_kernel(graph, tmp_path):
-    run = shutil.copytree(graph, tmp_path / "run")
+    run = drop_checksums(shutil.copytree(graph, tmp_path / "run"))
     with h5py.File(run / "graph" / "train" / "edges_0_0.h5", "r+") as file:
         del file["lhs"]
         file["lhs"] = [1, 2, 3]

@@ -27,8 +27,9 @@ def gather(value: Any, group: td.ProcessGroup) -> list[Any]:
 
 def require_agreement(run: Run, version: int, group: td.ProcessGroup) -> None:
     _require_shared_folder(run, group)
+    run.writer.id = gather(run.writer.id, group)[0]
     facts = run.shared_values
-    facts |= {f"the graph's {key}": value for key, value in run.graph_identity.items()}
+    facts |= {f"the graph's {key}": value for key, value in run.writer.graph_identity.items()}
     facts |= {"whether init_path is set": run.config.init_path is not None}
     first, *others = gather({**facts, "the checkpoint version": version}, group)
     for rank, theirs in enumerate(others, 1):
