@@ -5,11 +5,14 @@ import hashlib
 import inspect
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -68,14 +71,38 @@ def _compile(function: Callable[..., Any], constant: Any = None) -> Any:
         entry = FunctionType(_call_with_constant.__code__, bindings)
     # Numba's cache knows a function by its name, and watches only the file that it stands in.
     entry.__qualname__ = f"{function.__name__}_{_digest(constant)}"
-    return numba.njit(cache=True, nogil=True, **OPTIONS)(entry)
+    compiled = numba.njit(nogil=True, **OPTIONS)(entry)
+    with suppress(RuntimeError):  # no folder is writable, so every process compiles
+        compiled._cache = _ForgivingCache(entry)
+    return compiled
+
+
+class _ForgivingCache(FunctionCache):
+    """A damaged file or a full disk costs a compilation. Numba's own cache would raise."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            loaded = super().load_overload(sig, target_context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+        # The index takes no lock, so two writers can give one file name to different code.
+        return loaded if loaded and loaded.signature.args == tuple(sig) else None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):  # it reads the index first
+            super().save_overload(sig, data)
 
 
 def _digest(constant: Any) -> str:
-    """Changes with the constant, and with any source that can end up inside its kernel."""
+    """Changes with the constant, the processor, and any source that can end up in the kernel."""
     files = set(Path(__file__).parent.rglob("*.py"))
     if isinstance(constant, tuple):
         parts = [constant, *(part for part in constant if hasattr(part, "_fields"))]
         files.update(Path(inspect.getfile(type(part))) for part in parts)
     sources = [path.read_bytes() for path in sorted(files)]
-    return hashlib.sha256(b"".join([repr(constant).encode(), *sources])).hexdigest()[:16]
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    return hashlib.sha256(b"".join([repr((constant, processor)).encode(), *sources])).hexdigest()[
+        :16
+    ]
