@@ -10,7 +10,6 @@ import pytest
 from answers.fabricated import VARIANTS, random_world, typed_world
 from answers.pbg_alone import OPERATORS, save_random_model
 from formulas import FORMULAS
-from gensim.models import KeyedVectors
 
 import pbg_rs
 from pbg_rs import UserError
@@ -102,6 +101,7 @@ def test_consumers_get_every_name_and_float_unchanged(tmp_path, format):
 
 
 def test_gensim_finds_the_same_similar_entities(tmp_path):
+    KeyedVectors = pytest.importorskip("gensim.models").KeyedVectors  # none for Python 3.14
     model = pbg_rs.load(random_world().write(tmp_path))
     model.export(tmp_path / "out", "word2vec")
     theirs = KeyedVectors.load_word2vec_format(tmp_path / "out/entities.txt").most_similar("e1")
