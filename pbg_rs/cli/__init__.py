@@ -1,5 +1,6 @@
 """The `pbg-rs` command. It only parses and prints; the work is imported late, to start fast."""
 
+import io
 import logging
 import sys
 
@@ -49,7 +50,11 @@ def _log_to_stderr() -> None:
 
 def main() -> None:
     relax_collector()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot show
     try:
         app()
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
+    except MemoryError as error:
+        sys.exit(f"error: There is not enough memory. {error}".rstrip())

@@ -1,5 +1,7 @@
 """`pbg-rs export` and `index`."""
 
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +26,7 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Write names, vectors, relation parameters and a manifest that says how to score."""
+    _clean_up_on_sigterm()
     model = pbg_rs.load(checkpoint)
     manifest = model.export(out, format, relation=relation, side=side, overwrite=overwrite)
     if as_json:
@@ -48,6 +51,7 @@ def index(
     as_json: JsonFlag = False,
 ) -> None:
     """Build a FAISS index for `predict --index`, and measure its recall against exact scoring."""
+    _clean_up_on_sigterm()
     manifest = pbg_rs.load(checkpoint).build_index(
         out, relation, sides=side or ["tail"], k=k, recall=recall, overwrite=overwrite
     )
@@ -62,3 +66,8 @@ def index(
             outcome = f"the index, with a recall of {search['recall']:.3f}"
         rows.append([search["relation"], search["side"], search["type"], outcome])
     print_table(["relation", "side", "type", "answered by"], rows)
+
+
+def _clean_up_on_sigterm() -> None:
+    """An exception, unlike the signal's default, removes the draft on its way out."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -7,7 +7,7 @@ from typing import Any
 
 from pbg_rs.errors import UserError
 from pbg_rs.export.folder import MANIFEST, output_folder
-from pbg_rs.export.formats import FORMATS, Table
+from pbg_rs.export.formats import FORMATS, NamedVectors
 from pbg_rs.export.scoring import describe_model, describe_search
 from pbg_rs.export.tables import entity_table, parameter_tables, projected_tables
 from pbg_rs.inference.evaluation import SIDES
@@ -97,5 +97,5 @@ def _write_searches(
     return searches
 
 
-def _write(folder: Path, format: str, stem: str, table: Table) -> dict[str, Any]:
+def _write(folder: Path, format: str, stem: str, table: NamedVectors) -> dict[str, Any]:
     return {**FORMATS[format].write(folder, stem, table), "rows": table.rows, "width": table.width}

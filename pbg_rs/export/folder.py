@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from pbg_rs.errors import UserError
-from pbg_rs.storage.files import read_json, staged_folder, write_manifest
+from pbg_rs.storage.checksums import checksums_under
+from pbg_rs.storage.files import read_json, write_manifest
+from pbg_rs.storage.staging import entries, staged_folder
 
 MANIFEST = "manifest.json"
 
@@ -15,10 +17,14 @@ MANIFEST = "manifest.json"
 def output_folder(out: Path, kind: str, overwrite: bool) -> Iterator[tuple[Path, dict[str, Any]]]:
     """A draft folder and its manifest, both for the block to fill."""
     _require_room(out, kind, overwrite)
-    with staged_folder(out) as folder:
+    with staged_folder(out, MANIFEST) as folder:
         manifest: dict[str, Any] = {"kind": kind}
-        yield folder, manifest
-        manifest["files"] = sorted(path.name for path in folder.iterdir())
+        try:
+            yield folder, manifest
+        except OSError as error:
+            raise OSError(f"{out} could not be written: {error.strerror or error}") from error
+        checksums = checksums_under(folder)
+        manifest |= {"files": list(checksums), "checksums": checksums}
         write_manifest(folder / MANIFEST, manifest)
         _require_room(out, kind, overwrite)  # again: writing can take hours
 
@@ -28,8 +34,8 @@ def _require_room(out: Path, kind: str, overwrite: bool) -> None:
         raise UserError(f"{out} is a file. --out takes a folder.")
     if out.resolve() == Path.cwd():
         raise UserError("--out takes a folder of its own, not the working directory.")
-    present = {path.name for path in out.glob("*")}
-    manifest = read_json(out / MANIFEST) if MANIFEST in present else {}
+    present = {path.name for path in entries(out)}
+    manifest = read_json(out / MANIFEST, f"Delete {out} first.") if MANIFEST in present else {}
     is_ours = isinstance(manifest, dict) and manifest.get("kind") == kind
     if others := present - ({MANIFEST, *manifest.get("files", ())} if is_ours else set()):
         raise UserError(f"{out} holds {min(others)}, which no {kind} wrote. Choose another --out.")

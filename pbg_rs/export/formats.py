@@ -11,7 +11,7 @@ from urllib.parse import quote
 import numpy as np
 
 
-class Table(NamedTuple):
+class NamedVectors(NamedTuple):
     """`names` and `vectors` are iterators over batches of the same sizes."""
 
     rows: int
@@ -26,7 +26,7 @@ Files = dict[str, str]  # for the manifest: the names of the files that were wri
 
 
 class Format(NamedTuple):
-    write: Callable[[Path, str, Table], Files]  # given a folder and a stem for file names
+    write: Callable[[Path, str, NamedVectors], Files]  # given a folder and a stem for file names
     layout: str  # for the manifest
     for_parameters: str  # the format that holds the relations' parameters
 
@@ -35,7 +35,7 @@ _FLOATS_AT_ONCE = 2**21
 _FAISS_KINDS = {"dot": (b"IxFI", 0), "squared_l2": (b"IxF2", 1), "l1": (b"IxFl", 2)}
 
 
-def write_npy(folder: Path, stem: str, table: Table) -> Files:
+def write_npy(folder: Path, stem: str, table: NamedVectors) -> Files:
     header = {"descr": "<f4", "fortran_order": False, "shape": (table.rows, table.width)}
     with (folder / f"{stem}.npy").open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
@@ -43,7 +43,7 @@ def write_npy(folder: Path, stem: str, table: Table) -> Files:
     return {"vectors": f"{stem}.npy", **_write_names(folder, stem, table)}
 
 
-def write_faiss(folder: Path, stem: str, table: Table) -> Files:
+def write_faiss(folder: Path, stem: str, table: NamedVectors) -> Files:
     """A flat index is a header and the floats. FAISS itself would first hold them all in memory."""
     kind, metric = _FAISS_KINDS[table.metric]
     unused, is_trained = 2**20, True
@@ -58,7 +58,7 @@ def write_faiss(folder: Path, stem: str, table: Table) -> Files:
     return {"vectors": f"{stem}.faiss", **names, "index_metric": table.metric}
 
 
-def write_parquet(folder: Path, stem: str, table: Table) -> Files:
+def write_parquet(folder: Path, stem: str, table: NamedVectors) -> Files:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -80,13 +80,13 @@ def write_parquet(folder: Path, stem: str, table: Table) -> Files:
     return {"vectors": f"{stem}.parquet"}
 
 
-def write_tsv(folder: Path, stem: str, table: Table) -> Files:
+def write_tsv(folder: Path, stem: str, table: NamedVectors) -> Files:
     with (folder / f"{stem}.tsv").open("wb") as file:
         _write_lines(file, table, "\t", _quote_if_needed)
     return {"vectors": f"{stem}.tsv"}
 
 
-def write_word2vec(folder: Path, stem: str, table: Table) -> Files:
+def write_word2vec(folder: Path, stem: str, table: NamedVectors) -> Files:
     with (folder / f"{stem}.txt").open("wb") as file:
         file.write(f"{table.rows} {table.width}\n".encode())
         _write_lines(file, table, " ", _percent_encode)
@@ -119,12 +119,12 @@ FORMATS = {
 }
 
 
-def _write_floats(file: BinaryIO, table: Table) -> None:
+def _write_floats(file: BinaryIO, table: NamedVectors) -> None:
     for vectors in table.vectors:
         file.write(np.ascontiguousarray(vectors, "<f4").data)
 
 
-def _write_names(folder: Path, stem: str, table: Table) -> Files:
+def _write_names(folder: Path, stem: str, table: NamedVectors) -> Files:
     if table.entity_type is None:
         return {}  # relations are listed once, for all their parameters
     path = folder / f"{stem}.names.json"
@@ -137,7 +137,7 @@ def _write_names(folder: Path, stem: str, table: Table) -> Files:
 
 
 def _write_lines(
-    file: BinaryIO, table: Table, separator: str, escape: Callable[[str], str]
+    file: BinaryIO, table: NamedVectors, separator: str, escape: Callable[[str], str]
 ) -> None:
     """Arrow prints each float with the fewest digits that read back as the same float32."""
     import pyarrow as pa
@@ -151,7 +151,7 @@ def _write_lines(
         file.write("".join(lines).encode())
 
 
-def _small_batches(table: Table) -> Iterator[tuple[list[str], np.ndarray]]:
+def _small_batches(table: NamedVectors) -> Iterator[tuple[list[str], np.ndarray]]:
     step = max(_FLOATS_AT_ONCE // table.width, 1)
     for names, vectors in zip(table.names, table.vectors, strict=True):
         for start in range(0, len(names), step):

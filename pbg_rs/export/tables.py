@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pbg_rs.export.formats import Table
+from pbg_rs.export.formats import NamedVectors
 from pbg_rs.inference.scorer import Projected, Scorer
 from pbg_rs.inference.trained import Trained
 from pbg_rs.storage.graph import LHS, RHS
@@ -15,7 +15,7 @@ _ROWS_AT_ONCE = 2**15
 
 def entity_table(
     trained: Trained, entity_type: str, transform: Callable[[np.ndarray], np.ndarray] = np.asarray
-) -> Table:
+) -> NamedVectors:
     graph = trained.graph
 
     def vectors() -> Iterator[np.ndarray]:
@@ -30,10 +30,10 @@ def entity_table(
             yield from (held[at : at + _ROWS_AT_ONCE] for at in range(0, len(held), _ROWS_AT_ONCE))
 
     width = transform(np.ones((1, trained.config["dimension"]), np.float32)).shape[1]
-    return Table(graph.entity_count(entity_type), width, names(), vectors(), entity_type)
+    return NamedVectors(graph.entity_count(entity_type), width, names(), vectors(), entity_type)
 
 
-def projected_tables(trained: Trained, relation: int, side: int) -> dict[str, Table]:
+def projected_tables(trained: Trained, relation: int, side: int) -> dict[str, NamedVectors]:
     """Every entity as a candidate for `side` of a relation, and as a query for it."""
     scorer, types = trained.scorer(relation, side), trained.graph.relations[relation].types
     candidates = entity_table(
@@ -47,7 +47,7 @@ def projected_tables(trained: Trained, relation: int, side: int) -> dict[str, Ta
     }
 
 
-def parameter_tables(trained: Trained) -> Iterator[tuple[str, tuple[int, ...], Table]]:
+def parameter_tables(trained: Trained) -> Iterator[tuple[str, tuple[int, ...], NamedVectors]]:
     """Each parameter's name and shape, and its flattened value for every relation.
 
     It is zero for a relation whose operator has no such parameter.
@@ -62,7 +62,7 @@ def parameter_tables(trained: Trained) -> Iterator[tuple[str, tuple[int, ...], T
         for key, shape in shapes.items():
             absent, width = np.zeros(shape, np.float32), math.prod(shape)
             rows = np.array([held.get(key, absent) for held in by_relation]).reshape(-1, width)
-            yield prefix + key, shape, Table(len(names), width, iter([names]), iter([rows]))
+            yield prefix + key, shape, NamedVectors(len(names), width, iter([names]), iter([rows]))
 
 
 def unpadded(scorer: Scorer, projected: Projected) -> np.ndarray:

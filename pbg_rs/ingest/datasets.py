@@ -12,8 +12,9 @@ from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
 from pbg_rs.errors import UserError, suggest
-from pbg_rs.storage.files import staged_folder
-from pbg_rs.storage.graph import count_file, seal_graph
+from pbg_rs.storage.graph import MANIFEST, count_file, seal_graph
+from pbg_rs.storage.locking import sole_writer
+from pbg_rs.storage.staging import entries, staged_folder
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +23,7 @@ DATA_VARIABLE = "PBG_RS_DATA"
 _SPLITS = ("train", "valid", "test")
 _MAX_FILE_BYTES = 2**30
 _TIMEOUT_SECONDS = 10
+_RETRIES = 2
 _WITH_DEV = ("train.txt", "dev.txt", "test.txt")
 
 
@@ -92,11 +94,8 @@ def ensure_dataset(name: str, folder: Path, partitions: int) -> None:
         )
     if count_file(folder, "all", 0).exists():
         return
-    from filelock import FileLock
-
     folder = folder.resolve()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_name(f".{folder.name}.lock")):
+    with sole_writer(folder.parent, wait=True, prefix=f".{folder.name}"):
         if not count_file(folder, "all", 0).exists():
             _import_dataset(name, folder, partitions)
 
@@ -105,11 +104,11 @@ def _import_dataset(name: str, folder: Path, partitions: int) -> None:
     from pbg_rs.ingest.build import Request, build_graph
     from pbg_rs.ingest.options import ReadOptions
 
-    if folder.exists() and any(folder.iterdir()):
+    if entries(folder):
         raise UserError(
             f"{folder} holds other files, so {name} is not imported there. Change entity_path."
         )
-    with staged_folder(folder) as draft:
+    with staged_folder(folder, MANIFEST) as draft:
         with tempfile.TemporaryDirectory(dir=draft) as downloads:
             root = os.environ.get(DATA_VARIABLE)
             files = _local_files(name, Path(root)) if root else _download(name, Path(downloads))
@@ -138,16 +137,18 @@ def _download(name: str, folder: Path) -> list[Path]:
     logger.info("Downloading %s from %s", name, dataset.url)
     pooch.get_logger().setLevel(logging.WARNING)
     downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
+    registry, urls = {"archive": dataset.archive_sha256}, {"archive": dataset.url}
+    source = pooch.Pooch(folder, "", registry, urls, retry_if_failed=_RETRIES)
     try:
-        archive = pooch.retrieve(
-            dataset.url, dataset.archive_sha256, "archive", folder, downloader=downloader
-        )
+        archive = source.fetch("archive", downloader=downloader)
         files = [_unpack(Path(archive), member, folder) for member in dataset.files]
         for file, expected in zip(files, dataset.file_md5s, strict=False):
             if hashlib.md5(file.read_bytes(), usedforsecurity=False).hexdigest() != expected:
                 raise ValueError(f"{file.name} does not have its published checksum")
     except (OSError, ValueError, EOFError, tarfile.TarError, zipfile.BadZipFile) as error:
-        reason = error if isinstance(error, ValueError) else type(error).__name__
+        # The text of a failed connection is several nested exceptions long.
+        is_wordy = getattr(error, "response", "") is None
+        reason = type(error).__name__ if is_wordy else error
         raise UserError(f"{name} could not be downloaded ({reason}). {_advice(name)}") from None
     return files
 

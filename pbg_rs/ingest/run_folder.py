@@ -5,20 +5,19 @@ import hashlib
 import logging
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from pbg_rs.errors import UserError
 from pbg_rs.ingest.config_file import config_text
 from pbg_rs.models import MODELS, options_of
-from pbg_rs.storage.checkpoint import VERSION, read_config
-from pbg_rs.storage.files import (
-    read_manifest,
-    replace_text,
-    staged_folder,
-)
+from pbg_rs.storage.checkpoint import VERSION, read_config, trained_fingerprint
+from pbg_rs.storage.checksums import StoredFile
+from pbg_rs.storage.files import Damaged, read_manifest, replace_text, staged_text, write_manifest
 from pbg_rs.storage.graph import MANIFEST, seal_graph
+from pbg_rs.storage.locking import LOCK_FILES, sole_writer
+from pbg_rs.storage.staging import staged_folder
 
 logger = logging.getLogger(__name__)
 
@@ -29,8 +28,14 @@ _SCALE_KEYS = (
 )
 
 
-class _UnchangedError(Exception):
-    """Abandons a draft that equals what it would replace."""
+_CONFIG_MARK = b"Written by `pbg-rs import`"
+
+
+class _Kept(Exception):
+    """Abandons a draft of the graph that is already here."""
+
+    def __init__(self, status: str) -> None:
+        self.status = status
 
 
 class RunFolder:
@@ -45,8 +50,11 @@ class RunFolder:
         return (self.model / VERSION).exists()
 
     def manifest(self) -> dict[str, Any]:
-        """That of the import that is here; empty if there is none."""
-        return read_manifest(self.graph / MANIFEST) if (self.graph / MANIFEST).exists() else {}
+        """That of the import that is here; empty if there is none, or it is lost."""
+        with contextlib.suppress(Damaged):
+            if (self.graph / MANIFEST).exists():
+                return read_manifest(self.graph / MANIFEST)
+        return {}
 
     def model_settings(self) -> tuple[str, dict[str, Any]]:
         """The model and settings that this graph was trained with, or else imported with."""
@@ -67,16 +75,17 @@ class RunFolder:
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path} is a file. --out takes a folder.")
         in_the_way = [path for path in (self.config, self.graph, self.model) if path.exists()]
-        if in_the_way and "model" not in self.manifest():
+        has_our_config = self.config.is_file() and _CONFIG_MARK in self.config.read_bytes()
+        if in_the_way and "model" not in self.manifest() and not has_our_config:
             raise UserError(
                 f"{in_the_way[0]} exists, and `pbg-rs import` did not write it. Change --out."
             )
 
     def foresee_refusal(self, model: str, seed: int, partitions: int | None) -> None:
         """Speak before the build, which alone can tell whether the edges are still the same."""
-        if not (work := self._work()):
-            return
-        old = self.manifest()
+        work, old = self._work(), self.manifest()
+        if not work or not old or trained_fingerprint(self.model) not in (None, old["fingerprint"]):
+            return  # nothing can be lost, or the manifest is not to be trusted
         # A tiny graph has one partition whatever was asked for.
         is_recut = partitions is not None and old["partitions"] not in (partitions, 1)
         if (model, seed) != (old["model"], old["seed"]) or is_recut:
@@ -90,47 +99,71 @@ class RunFolder:
         self, build: Callable[[Path], dict[str, Any]], warm_start: Path | None, overwrite: bool
     ) -> tuple[dict[str, Any], str]:
         """Install the graph that `build` drafts, and its config. Returns its manifest, and whether
-        the import here is created, replaced or unchanged."""
+        the import here is created, replaced, repaired or unchanged."""
         existed, previous = self.path.exists(), self.manifest()
         status = "replaced" if previous else "created"
         init_path = (
             os.path.relpath(warm_start.resolve(), self.path.resolve()) if warm_start else None
         )
         try:
-            with staged_folder(self.graph) as draft:
+            with contextlib.ExitStack() as last, staged_folder(self.graph, MANIFEST) as draft:
                 manifest = build(draft)
                 config = config_text(manifest, init_path)
-                manifest["config_checksum"] = _checksum(config.encode())
+                manifest |= {"config_checksum": _checksum(config.encode()), "init_path": init_path}
                 manifest = seal_graph(draft, manifest)
-                if previous and not overwrite:
-                    self._check_replaceable(previous, manifest)
-                self._discard_model()
-        except _UnchangedError:
-            status = "unchanged"
+                if not overwrite and self._may_keep(previous, manifest):
+                    if not self.config.exists():
+                        replace_text(self.config, config)
+                    raise _Kept(self._repair(previous, manifest, draft))
+                if not overwrite and (work := self._work(manifest["config_checksum"])):
+                    raise self._refusal(work)
+                last.enter_context(staged_text(self.config, config))
+                last.enter_context(self._discarding_model())
+        except _Kept as kept:
+            status = kept.status
         finally:
             if not existed:
                 with contextlib.suppress(OSError):
                     self.path.rmdir()  # empty only after a failure
-        if status != "unchanged" or not self.config.exists():
-            replace_text(self.config, config)
         return manifest, status
 
-    def _check_replaceable(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
-        """Refuse to replace an import that the user has put work into."""
-        if all(old[key] == new[key] for key in ("fingerprint", "config_checksum")):
-            raise _UnchangedError
-        if work := self._work():
-            raise self._refusal(work)
+    def _may_keep(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+        """Whether this is the import that is here, or was before its files were damaged."""
+        if old.get("fingerprint") != new["fingerprint"]:
+            is_trained_on = trained_fingerprint(self.model) == new["fingerprint"]
+            return is_trained_on or not (old or self._damaged(new["checksums"]))
+        # A later pbg_rs may write another config for the same options.
+        has_same_options = all(old.get(key, new[key]) == new[key] for key in ("model", "init_path"))
+        return old["config_checksum"] == new["config_checksum"] or (
+            has_same_options and self._work() is not None
+        )
 
-    def _work(self) -> str | None:
-        """What the user has added to the import that is here."""
+    def _repair(self, old: Mapping[str, Any], new: dict[str, Any], draft: Path) -> str:
+        """Take from the draft what is damaged here, and return the import's status."""
+        has_manifest = old.get("fingerprint") == new["fingerprint"]
+        if has_manifest and "checksums" in old and not self._damaged(old["checksums"]):
+            return "unchanged"
+        damaged = self._damaged(new["checksums"])
+        for name in damaged:
+            (self.graph / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).replace(self.graph / name)
+        manifest = {**old, "checksums": new["checksums"]} if has_manifest else new
+        write_manifest(self.graph / MANIFEST, manifest)
+        return "unchanged" if has_manifest and not damaged else "repaired"
+
+    def _damaged(self, checksums: Mapping[str, str]) -> list[str]:
+        files = {name: StoredFile(self.graph / name, checksum=c) for name, c in checksums.items()}
+        return [name for name, file in files.items() if not file.is_intact()]
+
+    def _work(self, new_config: str | None = None) -> str | None:
+        """What the user has added to the import that is here. `new_config` is a checksum."""
         if self.model.is_dir() and any(self.model.iterdir()):
             return f"a training run, {self.model}"
         # These would be left without their names, as `pbg-rs tune`'s checkpoints would.
         if self.graph.exists() and (other := min(self.path.glob(f"*/{VERSION}"), default=None)):
             return f"a training run, {other.parent}"
-        written = self.manifest().get("config_checksum")
-        is_edited = self.config.exists() and _checksum(self.config.read_bytes()) != written
+        written = self.manifest().get("config_checksum"), new_config
+        is_edited = self.config.exists() and _checksum(self.config.read_bytes()) not in written
         return f"your edits to {self.config}" if is_edited else None
 
     def _refusal(self, work: str) -> UserError:
@@ -140,10 +173,23 @@ class RunFolder:
             "that work with --overwrite."
         )
 
-    def _discard_model(self) -> None:
-        if self.model.is_symlink():
-            self.model.unlink()
-        elif self.model.exists():
+    @contextlib.contextmanager
+    def _discarding_model(self) -> Iterator[None]:
+        """Holds off every writer in this folder while the block replaces their graph."""
+        folders = {
+            lock.parent.resolve() for n in LOCK_FILES for lock in self.path.glob(f"[!.]*/{n}")
+        }
+        with contextlib.ExitStack() as locks:
+            for folder in sorted(folders):
+                locks.enter_context(sole_writer(folder, "Stop it before you replace its graph."))
+            yield
+            if self.model.is_symlink():
+                self.model.unlink()
+            elif self.model.exists():
+                (self.model / VERSION).unlink(missing_ok=True)
+                # NFS keeps the lock's file, and so the folder, until the lock is released.
+                shutil.rmtree(self.model, ignore_errors=True)
+        if self.model.exists():
             shutil.rmtree(self.model)
 
 

@@ -18,6 +18,7 @@ from pbg_rs.inference.top import Found, Leaders
 from pbg_rs.inference.trained import Trained
 from pbg_rs.search.rescoring import Rescorer
 from pbg_rs.search.shortlists import Effort, Shortlister
+from pbg_rs.storage.checksums import StoredFile
 from pbg_rs.storage.edges import Edges
 from pbg_rs.storage.files import read_manifest
 
@@ -28,19 +29,25 @@ _MOST_FILES_HELD = 8
 
 class Index:
     def __init__(self, folder: Path, trained: Trained) -> None:
-        manifest = read_manifest(folder / MANIFEST) if (folder / MANIFEST).exists() else {}
+        path, advice = folder / MANIFEST, "Run `pbg-rs index` again."
+        manifest = read_manifest(path, advice) if path.exists() else {}
         if manifest.get("kind") != "index":
             raise UserError(f"There is no index in {folder}. Build one with `pbg-rs index`.")
-        built, current = manifest["checkpoint"], trained.checkpoint.identity
-        if built != current:
-            source = (
-                f"version {built['version']}" if built["run"] == current["run"] else "another run"
-            )
+        checkpoint, built = trained.checkpoint, manifest["checkpoint"]
+        if not checkpoint.has_identity(built):
+            is_ours = built["run"] == checkpoint.identity["run"]
+            is_outdated = is_ours and built["version"] != checkpoint.version
+            source = f"version {built['version']}" if is_outdated else "another run"
             raise UserError(
-                f"The index in {folder} was built from {source}, but {trained.checkpoint.folder} "
-                f"is at version {current['version']}. Run `pbg-rs index` again."
+                f"The index in {folder} was built from {source}, but {checkpoint.folder} is at "
+                f"version {checkpoint.version}. {advice}"
             )
-        self._folder, self._k = folder, manifest["k"]
+        checksums, self._k = manifest.get("checksums", {}), manifest["k"]
+        self._files = {
+            n: StoredFile(folder / n, advice, checksums.get(n)) for n in manifest["files"]
+        }
+        for file in self._files.values():
+            file.keep()
         self._searches = {(s["number"], SIDES[s["side"]]): s for s in manifest["searches"]}
         self._read = functools.lru_cache(_MOST_FILES_HELD)(Shortlister.read)
 
@@ -54,7 +61,7 @@ class Index:
                 search = self._plan(int(queries.rel[group.places[0]]), side, leaders.k)
                 if "file" in search:
                     rescorer = Rescorer(trained, entity_type, group, leaders.excluded, leaders.k)
-                    shortlister = self._read(self._folder / search["file"])
+                    shortlister = self._read(self._files[search["file"]])
                     pieces.append(rescorer.search(shortlister, Effort(**search["effort"])))
                     left = ~np.isin(group.places, pieces[-1].queries)
                     group = Group(group.scorer, group.places[left], group.projected.take(left))

@@ -10,6 +10,7 @@ from pbg_rs.errors import UserError, import_extra
 from pbg_rs.export.tables import entity_table, unpadded
 from pbg_rs.inference.scorer import Projected, Scorer
 from pbg_rs.inference.trained import Trained
+from pbg_rs.storage.checksums import StoredFile
 
 faiss = import_extra("faiss", "search")
 
@@ -57,17 +58,15 @@ class Shortlister:
         return cls(index)
 
     @classmethod
-    def read(cls, path: Path) -> "Shortlister":
+    def read(cls, file: StoredFile) -> "Shortlister":
         try:
-            return cls(faiss.read_index(str(path)))
+            return cls(faiss.deserialize_index(np.frombuffer(file.read_bytes(), np.uint8)))
         except RuntimeError:
-            raise UserError(f"{path} is missing or damaged. Run `pbg-rs index` again.") from None
+            raise UserError(f"{file.path} is damaged. {file.advice}") from None
 
     def write(self, path: Path) -> None:
-        try:
-            faiss.write_index(self._index, str(path))
-        except RuntimeError as error:
-            raise OSError(f"{path} could not be written: {error}") from None
+        # FAISS's own writer only prints a failure to flush.
+        path.write_bytes(faiss.serialize_index(self._index))
 
     def propose(self, scorer: Scorer, queries: Projected, effort: Effort) -> np.ndarray:
         """[query, shortlist] of entity indexes; -1 where the cells hold too few."""

@@ -61,6 +61,14 @@ def read_config(folder: Path) -> dict[str, Any]:
     return {**manifest.get("config", {}), **read_json(folder / CONFIG, RESTORE)}
 
 
+def trained_fingerprint(folder: Path) -> str | None:
+    """That of the graph that a run was trained on, if pbg_rs imported the graph."""
+    with suppress(UserError):
+        fingerprint: str | None = read_manifest(folder / MANIFEST)["graph"]["fingerprint"]
+        return fingerprint
+    return None
+
+
 class Checkpoint:
     """The files are held open, so training may replace them while they are read.
 
@@ -128,6 +136,12 @@ class Checkpoint:
             run = hashlib.sha256(b"".join(part.tobytes() for part in values)).hexdigest()[:32]
         checksums = [file.checksum for file in (self.model_file, *self._partitions.values())]
         return {"run": run, "version": self.version, "checksum": checksum_of_json(checksums)}
+
+    def has_identity(self, recorded: Mapping[str, Any]) -> bool:
+        """pbg_rs 0.1.0 recorded no checksum, and could only have seen files without stamps."""
+        if "checksum" not in recorded and self.model_file.writer is None:
+            return recorded.items() <= self.identity.items()
+        return recorded == self.identity
 
     @property
     def chunks(self) -> int:

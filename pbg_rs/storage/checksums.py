@@ -110,6 +110,13 @@ class StoredFile:
         with self.open():
             pass
 
+    def is_intact(self) -> bool:
+        try:
+            self.verify()
+        except UserError:
+            return False
+        return True
+
     def read_into(self, file: io.FileIO, buffer: Any, offset: int) -> None:
         rest = memoryview(buffer).cast("B")
         while rest:

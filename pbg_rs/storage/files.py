@@ -2,8 +2,6 @@
 
 import json
 import os
-import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +10,10 @@ from typing import Any
 from pbg_rs.errors import UserError
 
 FORMAT_VERSION = 1
+
+
+class Damaged(UserError):
+    """A file is not what was written."""
 
 
 @contextmanager
@@ -47,35 +49,23 @@ def sync(path: Path) -> None:
 
 def replace_text(path: Path, text: str) -> None:
     """Write a file so that a crash leaves either the old text or the new."""
+    with staged_text(path, text):
+        pass
+
+
+@contextmanager
+def staged_text(path: Path, text: str) -> Iterator[None]:
+    """The text is on disk before the block, and takes the file's place if the block succeeds."""
     draft = path.with_name(f".{path.name}.tmp")
     try:
         with writing(draft):
             draft.write_text(text, encoding="utf-8")
             sync(draft)
+        yield
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
     sync(path.parent)
-
-
-@contextmanager
-def staged_folder(destination: Path) -> Iterator[Path]:
-    """An empty folder that takes the place of `destination` only if the block succeeds.
-
-    Whether an existing destination may be replaced is for the caller to check first.
-    """
-    destination = destination.resolve()
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    workspace = destination.with_name(f".{destination.name}.{uuid.uuid4().hex[:8]}.tmp")
-    draft = workspace / "new"
-    draft.mkdir(parents=True)
-    try:
-        yield draft
-        if destination.exists():
-            destination.rename(workspace / "old")
-        draft.rename(destination)
-    finally:
-        shutil.rmtree(workspace)
 
 
 def read_json(path: Path, advice: str = "") -> Any:
@@ -87,7 +77,7 @@ def parse_json(content: bytes | bytearray, path: Path, advice: str) -> Any:
     try:
         return json.loads(content)
     except ValueError as error:
-        raise UserError(f"{path} is damaged: {error}. {advice}".rstrip()) from None
+        raise Damaged(f"{path} is damaged: {error}. {advice}".rstrip()) from None
 
 
 def read_json_lines(path: Path) -> list[Any]:
@@ -111,7 +101,7 @@ def read_manifest(path: Path, advice: str = "") -> dict[str, Any]:
 def parse_manifest(content: bytes, path: Path, advice: str) -> dict[str, Any]:
     manifest = parse_json(content, path, advice)
     if not isinstance(manifest, dict) or "format_version" not in manifest:
-        raise UserError(f"{path} was not written by pbg_rs. {advice}".rstrip())
+        raise Damaged(f"{path} was not written by pbg_rs. {advice}".rstrip())
     if manifest.get("format_version") != FORMAT_VERSION:
         raise UserError(
             f"{path} has format version {manifest.get('format_version')}, and this pbg_rs reads "

@@ -15,8 +15,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-LOCK = ".lock"
-LEASE = ".lease"
+LOCK_FILES = LOCK, LEASE = ".lock", ".lease"
 LEASE_SECONDS = 30.0
 
 # From NFS without its lock service, Lustre without the flock option, and Cray's DVS (524).
@@ -40,14 +39,20 @@ class Lock:
 
 @contextmanager
 def sole_writer(
-    folder: Path, advice: str = "Stop it, or choose another checkpoint_path.", wait: bool = False
+    folder: Path,
+    advice: str = "Stop it, or choose another checkpoint_path.",
+    wait: bool = False,
+    prefix: str = "",
 ) -> Iterator[Lock]:
-    """Create the folder and lock it. If another has it: `wait`, or refuse with the `advice`."""
+    """Create the folder and lock it. If another has it: `wait`, or refuse with the `advice`.
+
+    Each `prefix` is a lock of its own.
+    """
     from filelock import Timeout
 
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = _acquire(folder, wait)
+        lock = _acquire(folder / (prefix + LOCK), folder / (prefix + LEASE), wait)
     except Timeout:
         raise UserError(f"Another run is writing to {folder}. {advice}") from None
     try:
@@ -56,18 +61,18 @@ def sole_writer(
         lock.release()
 
 
-def _acquire(folder: Path, wait: bool) -> "BaseFileLock":
+def _acquire(path: Path, lease: Path, wait: bool) -> "BaseFileLock":
     from filelock import FileLock, SoftFileLease
 
-    lock: BaseFileLock = FileLock(folder / LOCK, fallback_to_soft=False, thread_local=False)
+    lock: BaseFileLock = FileLock(path, fallback_to_soft=False, thread_local=False)
     try:
         lock.acquire(blocking=wait)
     except OSError as error:
         if error.errno not in _NO_FLOCK:
             raise
         # A lease is a file that its holder keeps touching, so it lapses after a kill on any host.
-        if (folder / LEASE).exists():
-            logger.warning("Waiting to see whether the run that locked %s is alive.", folder)
-        lock = SoftFileLease(folder / LEASE, lease_duration=LEASE_SECONDS, thread_local=False)
+        if lease.exists():
+            logger.warning("Waiting to see whether the run that locked %s is alive.", path.parent)
+        lock = SoftFileLease(lease, lease_duration=LEASE_SECONDS, thread_local=False)
         lock.acquire(timeout=-1 if wait else 1.5 * LEASE_SECONDS)
     return lock

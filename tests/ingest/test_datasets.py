@@ -26,6 +26,7 @@ MD5S = tuple(hashlib.md5(content.encode()).hexdigest() for content in FILES.valu
 def publish(tmp_path, save, monkeypatch):
     """Serves an archive on loopback as the data set `toy`."""
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
+    monkeypatch.setattr("time.sleep", lambda _: None)  # between retries
     monkeypatch.delenv(DATA_VARIABLE, raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
@@ -92,6 +93,14 @@ def test_a_failed_download_says_what_to_get(publish, tmp_path, archive, checksum
     with pytest.raises(UserError, match=f"Get train.txt.*DIR/toy/train.tsv.*{DATA_VARIABLE}"):
         ensure_dataset("toy", tmp_path / "graph", 1)
     assert not (tmp_path / "graph").exists()
+
+
+def test_a_download_is_retried_and_its_status_is_told(publish, tmp_path, capsys):
+    publish(b"")
+    (tmp_path / "site" / "toy").unlink()
+    with pytest.raises(UserError, match="404"):
+        ensure_dataset("toy", tmp_path / "graph", 1)
+    assert capsys.readouterr().err.count("GET /toy") == 3
 
 
 def test_a_missing_local_copy_is_named(tmp_path, monkeypatch):
