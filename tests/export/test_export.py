@@ -31,6 +31,11 @@ AWKWARD = [
 ]
 
 
+def load_word2vec(*arguments, **options):
+    gensim = pytest.importorskip("gensim.models")  # it has no wheel for Python 3.14
+    return gensim.KeyedVectors.load_word2vec_format(*arguments, **options)
+
+
 def read(folder, entry):
     """A table's names and vectors, by the program that its format is meant for."""
     path = folder / entry["vectors"]
@@ -40,7 +45,7 @@ def read(folder, entry):
     if path.suffix == ".faiss":
         return names, faiss.read_index(str(path)).reconstruct_n()
     if path.suffix == ".txt":
-        loaded = KeyedVectors.load_word2vec_format(path)
+        loaded = load_word2vec(path)
         return [unquote(key) for key in loaded.index_to_key], loaded.vectors
     if path.suffix == ".tsv":
         with path.open(newline="", encoding="utf-8") as file:
@@ -101,10 +106,9 @@ def test_consumers_get_every_name_and_float_unchanged(tmp_path, format):
 
 
 def test_gensim_finds_the_same_similar_entities(tmp_path):
-    KeyedVectors = pytest.importorskip("gensim.models").KeyedVectors  # none for Python 3.14
     model = pbg_rs.load(random_world().write(tmp_path))
     model.export(tmp_path / "out", "word2vec")
-    theirs = KeyedVectors.load_word2vec_format(tmp_path / "out/entities.txt").most_similar("e1")
+    theirs = load_word2vec(tmp_path / "out/entities.txt").most_similar("e1")
     assert theirs == [(a["entity"], pytest.approx(a["score"], 1e-5)) for a in model.similar("e1")]
 
 
