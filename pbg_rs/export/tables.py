@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from pbg_rs.export.formats import NamedVectors
-from pbg_rs.inference.scorer import Projected, Scorer
+from pbg_rs.inference.scorer import Scorer
 from pbg_rs.inference.trained import Trained
 from pbg_rs.storage.graph import LHS, RHS
 
@@ -36,14 +37,14 @@ def entity_table(
 def projected_tables(trained: Trained, relation: int, side: int) -> dict[str, NamedVectors]:
     """Every entity as a candidate for `side` of a relation, and as a query for it."""
     scorer, types = trained.scorer(relation, side), trained.graph.relations[relation].types
-    candidates = entity_table(
-        trained, types[side], lambda x: unpadded(scorer, scorer.candidates(x))
-    )
+
+    def projected(end: int) -> NamedVectors:
+        return entity_table(trained, types[end], partial(_project, scorer, end))
+
+    candidates = projected(side)
     return {
         "candidates": candidates._replace(metric=scorer.model.metric or candidates.metric),
-        "queries": entity_table(
-            trained, types[1 - side], lambda x: unpadded(scorer, scorer.queries(x))
-        ),
+        "queries": projected(1 - side),
     }
 
 
@@ -65,8 +66,8 @@ def parameter_tables(trained: Trained) -> Iterator[tuple[str, tuple[int, ...], N
             yield prefix + key, shape, NamedVectors(len(names), width, iter([names]), iter([rows]))
 
 
-def unpadded(scorer: Scorer, projected: Projected) -> np.ndarray:
-    """Projections as the model defines them, with any offset last."""
-    model, (rows, offsets) = scorer.model, projected
-    width = len(model.project(scorer.parameters, scorer.side, np.ones(model.dimension)))
-    return rows[:, :width] if offsets is None else np.c_[rows[:, : width - 1], offsets]
+def _project(scorer: Scorer, side: int, vectors: np.ndarray) -> np.ndarray:
+    """By the model's definition, with any offset last. The kernels have a layout of their own."""
+    # BLAS rounds differently for each shape of batch. In float64 that stays out of the result.
+    precise = scorer.model.project(scorer.parameters, side, vectors.astype(np.float64))
+    return np.ascontiguousarray(precise, np.float32)

@@ -58,7 +58,7 @@ class Index:
         remaining: dict[str, list[Group]] = {}
         for entity_type, groups in group_queries(trained, queries, side).items():
             for group in groups:
-                search = self._plan(int(queries.rel[group.places[0]]), side, leaders.k)
+                search = self._plan(group, int(queries.rel[group.places[0]]), side, leaders.k)
                 if "file" in search:
                     rescorer = Rescorer(trained, entity_type, group, leaders.excluded, leaders.k)
                     shortlister = self._read(self._files[search["file"]])
@@ -75,8 +75,12 @@ class Index:
             )
         return itertools.chain(pieces, scan_groups(trained, remaining, leaders.contenders))
 
-    def _plan(self, relation: int, side: int, k: int) -> dict[str, Any]:
+    def _plan(self, group: Group, relation: int, side: int, k: int) -> dict[str, Any]:
         if k > self._k:
             return {"exact": f"the index's recall was measured for k up to {self._k}"}
         absent = {"exact": "the index lacks that relation and side"}
-        return self._searches.get((relation, side), absent)
+        search: dict[str, Any] = self._searches.get((relation, side), absent)
+        file = self._files.get(search.get("file"))
+        if file and not self._read(file).fits(group.scorer, group.projected):
+            return {"exact": "pbg_rs 0.1.0 built the index wrongly, so build it again"}
+        return search

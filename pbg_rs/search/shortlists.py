@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pbg_rs.errors import UserError, import_extra
-from pbg_rs.export.tables import entity_table, unpadded
+from pbg_rs.export.tables import entity_table
 from pbg_rs.inference.scorer import Projected, Scorer
 from pbg_rs.inference.trained import Trained
 from pbg_rs.storage.checksums import StoredFile
@@ -68,6 +68,10 @@ class Shortlister:
         # FAISS's own writer only prints a failure to flush.
         path.write_bytes(faiss.serialize_index(self._index))
 
+    def fits(self, scorer: Scorer, queries: Projected) -> bool:
+        """pbg_rs 0.1.0 indexed only a part of KSR's projections."""
+        return bool(self._index.d == _space(scorer, queries.take(slice(1))).shape[1])
+
     def propose(self, scorer: Scorer, queries: Projected, effort: Effort) -> np.ndarray:
         """[query, shortlist] of entity indexes; -1 where the cells hold too few."""
         if queries.offsets is not None:
@@ -83,5 +87,9 @@ def cell_count(candidates: int) -> int:
 
 def _space(scorer: Scorer, projected: Projected) -> np.ndarray:
     """The vectors that FAISS compares. Only a dot product can take in a candidate's offset."""
-    vectors = unpadded(scorer, projected)
-    return vectors if scorer.model.metric == "dot" else scorer.model.split_offset(vectors)[0]
+    model, (rows, offsets) = scorer.model, projected
+    if model.fused:  # its projections may have padding inside them
+        return rows[:, : model.fused.width]
+    width = len(model.project(scorer.parameters, scorer.side, np.ones(model.dimension)))
+    vectors = rows[:, :width] if offsets is None else np.c_[rows[:, : width - 1], offsets]
+    return vectors if model.metric == "dot" else model.split_offset(vectors)[0]
