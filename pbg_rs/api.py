@@ -25,7 +25,7 @@ OneOrMany: TypeAlias = str | Iterable[str | None] | None
 
 
 class Embeddings:
-    """A trained checkpoint. It keeps the version that it opened, whatever training does next."""
+    """A trained checkpoint. It keeps the version and the graph that it opened."""
 
     def __init__(self, checkpoint: str | os.PathLike[str]) -> None:
         self._trained = Trained(checkpoint)
@@ -122,7 +122,10 @@ class Embeddings:
         ]
 
     def score(self, triples: File | Iterable[Sequence[str]]) -> list[Answer]:
-        """`{"head", "relation", "tail", "score"}` for each triple of a file or a list, in order."""
+        """`{"head", "relation", "tail", "score"}` for each triple of a file or a list, in order.
+
+        If a part is in no training edge, the score is noise, and `"untrained"` lists the part.
+        """
         if isinstance(triples, str | os.PathLike):
             table = self._read(triples, [*ROLES, "label"], optional=["label"])
             heads, relations, tails = (table[role] for role in ROLES)
@@ -132,7 +135,7 @@ class Embeddings:
             if any([isinstance(name, str) for name in triple] != [True] * 3 for triple in listed):
                 raise UserError("score takes a file, or a list of (head, relation, tail) names.")
             edges = self._names.edges(*_columns(listed))
-        return scored_triples(self._names, edges, self._trained.score_edges(edges))
+        return scored_triples(self._trained, self._names, edges)
 
     def similar(
         self, entity: str | Iterable[str], *, k: int = 10, metric: str = "cos"

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import pbg_rs
-from pbg_rs.cli.output import CheckpointArgument, JsonFlag, print_json, print_table
+from pbg_rs.cli.output import CheckpointArgument, JsonFlag, as_utf8, print_json, print_table
 from pbg_rs.cli.reading import Reading, with_reading_flags
 from pbg_rs.errors import UserError
 
 if TYPE_CHECKING:
     from pbg_rs.api import Embeddings
 
+NameOption = Annotated[str | None, Option(metavar="NAME", callback=as_utf8)]
 CountOption = Annotated[int, Option("-k", help="How many answers to give.")]
 LabelsOption = Annotated[
     list[Path] | None,
@@ -24,9 +25,9 @@ LabelsOption = Annotated[
 def predict(
     reading: Reading,
     checkpoint: CheckpointArgument,
-    head: Annotated[str | None, Option(metavar="NAME")] = None,
-    relation: Annotated[str | None, Option(metavar="NAME")] = None,
-    tail: Annotated[str | None, Option(metavar="NAME")] = None,
+    head: NameOption = None,
+    relation: NameOption = None,
+    tail: NameOption = None,
     queries: Annotated[
         Path | None, Option(metavar="FILE", help="Triples with ? for the part to predict.")
     ] = None,
@@ -73,7 +74,7 @@ def score(
 def similar(
     reading: Reading,
     checkpoint: CheckpointArgument,
-    name: Annotated[str | None, Argument(help="An entity.")] = None,
+    name: Annotated[str | None, Argument(help="An entity.", callback=as_utf8)] = None,
     queries: Annotated[Path | None, Option(metavar="FILE", help="Entities, one a line.")] = None,
     k: CountOption = 10,
     metric: Annotated[str, Option(help="cos, dot, l2, squared_l2 or l1.")] = "cos",
@@ -100,7 +101,8 @@ def _print(results: list[dict[str, Any]], as_json: bool) -> None:
     elif not results:
         print("No answers: every candidate is left out.")
     elif "answers" not in results[0]:
-        print_table(list(results[0]), [list(result.values()) for result in results])
+        keys = list(dict.fromkeys(key for result in results for key in result))
+        print_table(keys, [[result.get(key, "") for key in keys] for result in results])
     else:
         for *query, answers in (result.values() for result in results):
             print(*("?" if name is None else repr(name) for name in query))

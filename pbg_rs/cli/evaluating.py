@@ -45,8 +45,13 @@ def print_evaluation(report: dict[str, Any], by_relation: bool = False) -> None:
     print(
         f"{protocol['edges']:,} of {protocol['edges_in_split']:,} {protocol['split']} edges, both "
         f"sides, against {protocol['candidates']} entities; filtered by "
-        f"{', '.join(protocol['filtered_by'])}; ties take the mean rank.\n"
+        f"{', '.join(protocol['filtered_by'])}; ties take the mean rank."
     )
+    if protocol["edges_left_out"]:
+        print(f"{protocol['edges_left_out']:,} are left out, because they are training edges too.")
+    elif protocol["edges_trained_on"]:
+        print("The model was trained on these edges, so this measures only how well it fits them.")
+    print()
     rows = {"filtered": report["filtered"], "raw": report["raw"]}
     rows |= {f"filtered, {side}s": values for side, values in report["by_side"].items()}
     print_table(["", *columns], [[name, *values.values()] for name, values in rows.items()])

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from pbg_rs.cli.answering import LabelsOption, load
-from pbg_rs.cli.output import CheckpointArgument, JsonFlag, print_json, print_table
+from pbg_rs.cli.output import CheckpointArgument, JsonFlag, as_utf8, print_json, print_table
 from pbg_rs.cli.reading import Reading, with_reading_flags
 from pbg_rs.errors import UserError
 
@@ -15,7 +15,9 @@ from pbg_rs.errors import UserError
 def explain(
     reading: Reading,
     checkpoint: CheckpointArgument,
-    entity: Annotated[str | None, typer.Argument(help="Default: describe every category.")] = None,
+    entity: Annotated[
+        str | None, typer.Argument(help="Default: describe every category.", callback=as_utf8)
+    ] = None,
     texts: Annotated[Path | None, typer.Option(help="A file of entities and their texts.")] = None,
     query: Annotated[
         str | None, typer.Option(help="Find entities by words; needs --texts.")
@@ -53,7 +55,4 @@ def explain(
             f"{result['not_in_graph']:,} of the file's entities are not in the graph."
         )
     else:
-        cells = [
-            [", ".join(v) if isinstance(v, list) else v for v in row.values()] for row in result
-        ]
-        print_table(list(result[0]), cells)
+        print_table(list(result[0]), [list(row.values()) for row in result])

@@ -14,6 +14,11 @@ Overrides = Annotated[
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 
 
+def as_utf8(argument: str | None) -> str | None:
+    """A name from the command line, whose accents an ASCII locale leaves as undecoded bytes."""
+    return argument and argument.encode(errors="surrogateescape").decode(errors="replace")
+
+
 def print_json(document: Any) -> None:
     print(json.dumps(document, allow_nan=False))
 
@@ -21,7 +26,7 @@ def print_json(document: Any) -> None:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns: text to the left, numbers to the right."""
     body = list(rows)
-    numeric = [not isinstance(value, str) for value in (body[0] if body else header)]
+    numeric = [not isinstance(value, str | list) for value in (body[0] if body else header)]
     lines = [list(header), *([_cell(value) for value in row] for row in body)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
@@ -30,6 +35,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def _cell(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value))
     if isinstance(value, str):
         # A name must not be able to send control codes to the terminal.
         return value if value.isprintable() else repr(value)

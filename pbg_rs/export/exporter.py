@@ -12,10 +12,12 @@ from pbg_rs.export.scoring import describe_model, describe_search
 from pbg_rs.export.tables import entity_table, parameter_tables, projected_tables
 from pbg_rs.inference.evaluation import SIDES
 from pbg_rs.inference.names import Names
+from pbg_rs.inference.queries import trained_relations
 from pbg_rs.inference.trained import Trained
 from pbg_rs.storage.files import read_manifest
 
 RELATIONS = "relations.json"
+UNTRAINED = "untrained.json"
 
 logger = logging.getLogger(__name__)
 
@@ -44,9 +46,27 @@ def export(
         if relation is None:
             manifest |= _write_model(trained, folder, format)
         else:
-            relations = names.relations(relation)
+            relations = trained_relations(trained, names, relation)
             manifest["searches"] = _write_searches(trained, folder, format, relations, side)
+        manifest["untrained"] = _write_untrained(trained, names, folder)
     return read_manifest(out / MANIFEST)
+
+
+def _write_untrained(trained: Trained, names: Names, folder: Path) -> str | None:
+    untrained, relations = trained.checkpoint.untrained, trained.graph.relations
+    if untrained.total == 0:
+        return None
+    listing = {
+        "entities": {kind: list(names.of(kind, rows)) for kind, rows in untrained.entities.items()},
+        "relations": [{"name": relations[n].name, "row": n} for n in untrained.relations.tolist()],
+    }
+    (folder / UNTRAINED).write_text(json.dumps(listing))
+    logger.warning(
+        "%s name(s) are in no training edge, so their vectors are noise. %s lists them.",
+        f"{untrained.total:,}",
+        UNTRAINED,
+    )
+    return UNTRAINED
 
 
 def _write_model(trained: Trained, folder: Path, format: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from pbg_rs.errors import UserError
 from pbg_rs.inference.names import Names
 from pbg_rs.inference.top import Leaders
-from pbg_rs.inference.trained import group_by
+from pbg_rs.inference.trained import Trained, group_by
 from pbg_rs.storage.edges import Edges
 from pbg_rs.storage.graph import LHS, RHS
 
@@ -38,7 +38,9 @@ def entity_answers(names: Names, leaders: Leaders) -> dict[int, list[Answer]]:
     return {int(questions[start]): answers[start:stop] for start, stop in spans}
 
 
-def scored_triples(names: Names, edges: Edges, scores: np.ndarray) -> list[Answer]:
+def scored_triples(trained: Trained, names: Names, edges: Edges) -> list[Answer]:
+    """A triple that has untrained parts lists them, under `untrained`."""
+    scores = trained.score_edges(edges)
     graph, ends = names.graph, np.empty((2, edges.size), object)
     for side in (LHS, RHS):
         for type_id, rows in group_by(graph.type_ids[side][edges.rel]):
@@ -49,6 +51,8 @@ def scored_triples(names: Names, edges: Edges, scores: np.ndarray) -> list[Answe
         for head, relation, tail, score in rows_out
     ]
     add_labels(names, triples, **{role: f"{role}_label" for role in ROLES})
+    for row, part in np.argwhere(trained.checkpoint.untrained.among(graph, edges).T).tolist():
+        triples[row].setdefault("untrained", []).append(ROLES[part])
     return triples
 
 

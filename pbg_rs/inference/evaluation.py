@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pbg_rs.errors import UserError
+from pbg_rs.inference.known import are_edges
 from pbg_rs.inference.ranking import FILTERED, RAW, Ranker, metrics
 from pbg_rs.inference.trained import Trained, group_by
 from pbg_rs.storage.cardinality import fan_out
@@ -44,7 +45,11 @@ def evaluate(
     for name in (split, *also_known):
         if graph.split(name).resolve() not in map(Path.resolve, known.values()):
             known[name] = graph.split(name)
-    edges = sample_edges(graph, graph.split(split), sample, rng)
+    sampled = sample_edges(graph, graph.split(split), sample, rng)
+    edges, trained_on = sampled, sampled.size
+    if _is_held_out(trained, graph.split(split)):
+        edges = leave_out_trained(graph, sampled, trained.checkpoint.training_folders, split)
+        trained_on = sampled.size - edges.size
     only = None
     if candidates is not None:
         only = {name: _choose(graph.entity_count(name), candidates, rng) for name in graph.counts}
@@ -69,6 +74,8 @@ def evaluate(
             "split": split,
             "edges": edges.size,
             "edges_in_split": graph.edge_count(graph.split(split)),
+            "edges_trained_on": trained_on,
+            "edges_left_out": sampled.size - edges.size,
             "candidates": "all" if candidates is None else f"{candidates} sampled",
             "sides": list(SIDES),
             "ties": "mean rank",
@@ -76,6 +83,23 @@ def evaluate(
             "checkpoint_version": trained.checkpoint.version,
         },
     }
+
+
+def leave_out_trained(graph: Graph, edges: Edges, training: Sequence[Path], split: str) -> Edges:
+    """The held-out edges that are not training edges too, which would flatter the model."""
+    unseen = edges.take(~are_edges(graph, training, edges))
+    if unseen.size == 0:
+        raise UserError(
+            f"All {edges.size:,} edges of {split} are training edges too, so they cannot measure "
+            "the model. Keep held-out edges out of the training input and of edge_paths."
+        )
+    return unseen
+
+
+def _is_held_out(trained: Trained, folder: Path) -> bool:
+    """A user may ask for the training edges themselves, to see how well the model fits them."""
+    training = map(Path.resolve, trained.checkpoint.training_folders)
+    return trained.graph.split_name(folder) in ("valid", "test") or folder.resolve() not in training
 
 
 def sample_edges(graph: Graph, folder: Path, sample: int | None, rng: np.random.Generator) -> Edges:

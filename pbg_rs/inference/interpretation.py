@@ -12,6 +12,7 @@ import numpy as np
 from pbg_rs.errors import UserError, suggest
 from pbg_rs.inference.answers import require_k
 from pbg_rs.inference.names import Names
+from pbg_rs.inference.queries import trained_entities
 from pbg_rs.inference.trained import Trained
 from pbg_rs.models.ksr import Ksr
 
@@ -41,7 +42,7 @@ class Interpreter:
         places = list(itertools.product(range(model.features), range(model.categories)))
         shares = None
         if entity is not None:
-            (found,) = self._names.entities([entity])
+            (found,) = trained_entities(self._trained, self._names, [entity])
             vector = self._trained.vectors(found.type, np.array([found.number]))[0]
             shares = self._shares(vector)
             places = list(enumerate(model.by_feature(vector).argmax(axis=0).tolist()))
@@ -111,14 +112,17 @@ class Interpreter:
         graph = self._trained.graph
         best: list[list[tuple[float, str]]] = [[] for _ in range(columns)]
         for entity_type in graph.counts:
-            for part, (_, vectors) in enumerate(self._trained.checkpoint.stream(entity_type)):
+            untrained = self._trained.checkpoint.untrained.entities[entity_type]
+            for part, (first, vectors) in enumerate(self._trained.checkpoint.stream(entity_type)):
                 self._trained.require_finite(vectors)
                 names = graph.names(entity_type, part)
                 for start in range(0, len(vectors), _ROWS_AT_ONCE):
                     losses = -score(vectors[start : start + _ROWS_AT_ONCE]).T
+                    indexes = first + start + np.arange(losses.shape[1])
+                    losses[:, np.isin(indexes, untrained)] = np.inf
                     for column, loss in enumerate(losses):
                         bar = np.partition(loss, last := min(k, len(loss)) - 1)[last]
-                        rows = np.flatnonzero(loss <= bar)
+                        rows = np.flatnonzero((loss <= bar) & (loss < np.inf))
                         new = [(float(loss[row]), names[start + row]) for row in rows]
                         best[column] = heapq.nsmallest(k, best[column] + new)
         return best

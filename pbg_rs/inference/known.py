@@ -9,7 +9,7 @@ import numpy as np
 
 from pbg_rs.storage.cardinality import distinct
 from pbg_rs.storage.edges import ENTITY_BITS, ENTITY_MASK, Bucket, Edges
-from pbg_rs.storage.graph import Graph
+from pbg_rs.storage.graph import RHS, Graph
 
 _SIEVE_SIZE = 2**22 - 3  # a prime
 
@@ -23,7 +23,23 @@ class KnownAnswers(NamedTuple):
 
 
 def known_answers(graph: Graph, folders: Iterable[Path], queries: Edges, side: int) -> KnownAnswers:
-    """For each query, the entities on `side` that complete it to an edge of the folders.
+    """For each query, the entities on `side` that complete it to an edge of the folders."""
+    slots, pairs = _find_answers(graph, folders, queries, side)
+    spans = np.searchsorted(pairs >> ENTITY_BITS, np.stack([slots, slots + 1], axis=1))
+    return KnownAnswers(spans, pairs & ENTITY_MASK)
+
+
+def are_edges(graph: Graph, folders: Iterable[Path], triples: Edges) -> np.ndarray:
+    """Whether each triple is an edge of the folders."""
+    slots, pairs = _find_answers(graph, folders, triples, RHS)
+    wanted = slots << ENTITY_BITS | triples.rhs
+    return np.searchsorted(pairs, wanted) < np.searchsorted(pairs, wanted + 1)
+
+
+def _find_answers(
+    graph: Graph, folders: Iterable[Path], queries: Edges, side: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A slot for each query, which equal ones share; and each (slot, answer) as a number, sorted.
 
     Buckets are streamed, so memory follows the answers and not the graph.
     """
@@ -48,10 +64,7 @@ def known_answers(graph: Graph, folders: Iterable[Path], queries: Edges, side: i
         for folder, bucket in itertools.product(folders, buckets)
         for edges in graph.bucket_pieces(folder, bucket)
     ]
-    pairs = distinct(np.concatenate([keys[:0], *found]))
-    starts = np.searchsorted(pairs >> ENTITY_BITS, np.arange(len(keys) + 1))
-    spans = np.stack([starts[slot_of_query], starts[slot_of_query + 1]], axis=1)
-    return KnownAnswers(spans, pairs & ENTITY_MASK)
+    return slot_of_query, distinct(np.concatenate([keys[:0], *found]))
 
 
 def _partitions_of(graph: Graph, queries: Edges, side: int) -> set[int]:

@@ -35,6 +35,7 @@ class Names:
     """
 
     def __init__(self, graph: Graph, labels: Labels | None = None) -> None:
+        graph.require_relation_names()
         self.graph, self.labels = graph, labels or Labels()
         is_small = graph.entity_total <= _MOST_NAMES_HELD
         self._read = functools.lru_cache(None if is_small else 1)(self._read_partition)

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from pbg_rs.errors import UserError
 from pbg_rs.inference.answers import Answer, add_labels, entity_answers, require_k
 from pbg_rs.inference.blocks import BLOCK_FLOATS, scan
-from pbg_rs.inference.known import KnownAnswers, known_answers
+from pbg_rs.inference.known import are_edges, known_answers
 from pbg_rs.inference.names import ASKED, Column, Names, Place
+from pbg_rs.inference.queries import trained_queries
 from pbg_rs.inference.top import Excluded, Found, Leaders
 from pbg_rs.inference.trained import Trained, group_by
 from pbg_rs.storage.edges import Edges
@@ -51,7 +53,7 @@ class Predictor:
                     f"{f'{place(row)}: ' if place else ''}A query gives two of head, relation and "
                     f"tail, and leaves out the one to predict. This gives {3 - parts.count(None)}."
                 )
-        rows, queries = self.names.complete(heads, relations, tails, place)
+        rows, queries = trained_queries(self.trained, self.names, (heads, relations, tails), place)
         answers: dict[int, list[Answer]] = {}
         for side in (LHS, RHS):
             if (chosen := queries.entities(side) == ASKED).any():
@@ -63,8 +65,7 @@ class Predictor:
 
     def leaders(self, rows: np.ndarray, queries: Edges, side: int, search: Search) -> Leaders:
         """The best entities for `side` of the queries, of which each row may have several."""
-        type_ids = self.trained.graph.type_ids[side, queries.rel]
-        leaders = Leaders(self.names, self.k, rows, type_ids, self.excluded(queries, side))
+        leaders = Leaders(self.names, self.k, rows, self.excluded(queries, side))
         leaders.add(search(self.trained, queries, side, leaders))
         return leaders
 
@@ -72,13 +73,12 @@ class Predictor:
         type_ids = self.trained.graph.type_ids[:, queries.rel]
         may_meet_itself = (type_ids[LHS] == type_ids[RHS]) & (not self.include_self)
         own = np.where(may_meet_itself, queries.entities(1 - side), -1)
-        return Excluded(own, self._known(queries, side))
+        known = known_answers(self.trained.graph, self._known_folders(), queries, side)
+        return Excluded(self.trained.checkpoint.untrained, type_ids[side], own, known)
 
     def _relations(self, rows: np.ndarray, triples: Edges) -> dict[int, list[Answer]]:
         relations, scores = self.trained.graph.relations, self.trained.score_edges(triples)
-        if known := self._known(triples, RHS):
-            (having_tails,) = np.nonzero(known.spans[:, 0] < known.spans[:, 1])
-            scores[[i for i in having_tails.tolist() if triples.rhs[i] in known.of(i)]] = -np.inf
+        scores[are_edges(self.trained.graph, self._known_folders(), triples)] = -np.inf
         alphabetical = np.argsort(np.argsort(np.array([r.name for r in relations], object)))
         answers = {}
         for row, places in group_by(rows):
@@ -91,14 +91,12 @@ class Predictor:
             add_labels(self.names, answers[row], relation="label")
         return answers
 
-    def _known(self, queries: Edges, side: int) -> KnownAnswers | None:
-        if self.include_known:
-            return None
-        folders = self.trained.checkpoint.edge_folders.values()
+    def _known_folders(self) -> list[Path]:
+        folders = [] if self.include_known else list(self.trained.checkpoint.edge_folders.values())
         for folder in folders:
-            if not folder.is_dir():
+            if not self.trained.graph.has_edges_in(folder):
                 raise UserError(
                     f"Known triples cannot be left out, because their folder {folder} is missing. "
                     "Put it back, or predict with --include-known."
                 )
-        return known_answers(self.trained.graph, folders, queries, side)
+        return folders

@@ -8,6 +8,7 @@ from pbg_rs.errors import UserError
 from pbg_rs.inference.answers import Answer, entity_answers, require_k
 from pbg_rs.inference.blocks import Group, scan_groups
 from pbg_rs.inference.names import Names, Place
+from pbg_rs.inference.queries import trained_entities
 from pbg_rs.inference.scorer import Scorer
 from pbg_rs.inference.top import Excluded, Leaders
 from pbg_rs.inference.trained import Trained, group_by
@@ -31,7 +32,7 @@ def similar(
     bare = Stock(
         dimension=dimension, comparator=metric, operator="none", operator_side=RHS, bias=False
     )
-    scorer, entities = Scorer(bare, {}, RHS), names.entities(texts, place)
+    scorer, entities = Scorer(bare, {}, RHS), trained_entities(trained, names, texts, place)
     indexes = np.array([entity.number for entity in entities], np.int64)
     type_ids = np.array([types.index(entity.type) for entity in entities], np.int64)
     groups = {}
@@ -39,7 +40,8 @@ def similar(
         projected = scorer.queries(trained.vectors(types[type_id], indexes[places]))
         groups[types[type_id]] = [Group(scorer, places, projected)]
 
-    leaders = Leaders(names, k, np.arange(len(texts)), type_ids, Excluded(indexes))
+    excluded = Excluded(trained.checkpoint.untrained, type_ids, indexes)
+    leaders = Leaders(names, k, np.arange(len(texts)), excluded)
     leaders.add(scan_groups(trained, groups, leaders.contenders))
     answers = entity_answers(names, leaders)
     return [answers.get(row, []) for row in range(len(texts))]

@@ -9,6 +9,7 @@ from pbg_rs.inference.blocks import Block
 from pbg_rs.inference.known import KnownAnswers
 from pbg_rs.inference.names import Names
 from pbg_rs.inference.trained import group_by
+from pbg_rs.storage.untrained import Untrained
 
 _SLOT_SHIFT = 40
 _WORST = np.finfo(np.float32).min  # above the -inf that hides a candidate
@@ -31,10 +32,18 @@ class Found(NamedTuple):
 
 
 class Excluded:
-    """What each query may not have for an answer: one entity (none if negative), and known ones."""
+    """What each query may not have for an answer: one entity (none if negative), known ones, and
+    the untrained entities of its answers' type."""
 
-    def __init__(self, own: np.ndarray, known: KnownAnswers | None = None) -> None:
-        self.own = own
+    def __init__(
+        self,
+        untrained: Untrained,
+        type_ids: np.ndarray,
+        own: np.ndarray,
+        known: KnownAnswers | None = None,
+    ) -> None:
+        self.type_ids, self.own = type_ids, own
+        self._untrained = list(untrained.entities.values())
         self.known = known or KnownAnswers(np.zeros((len(own), 2), np.int64), own[:0])
         # Numbering the spans makes one sorted array of them, which one search serves.
         is_start = np.zeros(len(self.known.entities) + 1, bool)
@@ -45,7 +54,7 @@ class Excluded:
         self._slots = np.where(starts < stops, slots[starts], 0)
 
     def counts(self, queries: np.ndarray) -> np.ndarray:
-        """The most candidates that each query can lose."""
+        """The most trained candidates that each query can lose."""
         return 1 + np.diff(self.known.spans[queries])[:, 0]
 
     def covers(self, found: Found) -> np.ndarray:
@@ -56,6 +65,10 @@ class Excluded:
     def hide(self, block: Block) -> None:
         """Set their scores to -inf. The block's candidates must be consecutive."""
         first, last = block.candidates[[0, -1]]
+        if len(block.queries):  # they all have the candidates' type
+            untrained = self._untrained[self.type_ids[block.queries[0]]]
+            inside = untrained[slice(*np.searchsorted(untrained, [first, last + 1]))]
+            block.scores[:, inside - first] = -np.inf
         own, slots = self.own[block.queries], self._slots[block.queries]
         (rows,) = np.nonzero((own >= first) & (own <= last))
         block.scores[rows, own[rows] - first] = -np.inf
@@ -69,11 +82,15 @@ class Leaders:
     """The best k answers to each question. A question has a query for each type of answer."""
 
     def __init__(
-        self, names: Names, k: int, questions: np.ndarray, type_ids: np.ndarray, excluded: Excluded
+        self,
+        names: Names,
+        k: int,
+        questions: np.ndarray,
+        excluded: Excluded,
     ) -> None:
-        """`questions` and `type_ids` give, for each query, its question and its answers' type."""
-        self.k, self.questions, self.type_ids, self.excluded = k, questions, type_ids, excluded
-        self._names = names
+        """`questions` gives each query's question."""
+        self.k, self.questions, self.excluded = k, questions, excluded
+        self._names, self.type_ids = names, excluded.type_ids
         self._floors = np.full(questions.max(initial=-1) + 1, _WORST)
         self._pool: list[Found] = []
         self._kept = self._added = 0

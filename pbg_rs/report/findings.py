@@ -98,7 +98,7 @@ def _pairs(trained: Trained, scope: Scope, split: str | None) -> Pairs | None:
     graph, checkpoint = trained.graph, trained.checkpoint
     sources: list[Path] = [graph.split(split)] if split else []
     sources += checkpoint.training_folders
-    source = next((f for f in sources if f.is_dir() and graph.edge_count(f)), None)
+    source = next((f for f in sources if graph.has_edges_in(f) and graph.edge_count(f)), None)
     if source is None:
         return None
     known = {source, *checkpoint.edge_folders.values(), *map(graph.split, scope.also_known)}

@@ -14,6 +14,7 @@ from pbg_rs.inference.blocks import group_queries
 from pbg_rs.inference.evaluation import SIDES
 from pbg_rs.inference.names import ASKED
 from pbg_rs.inference.predict import Predictor, search_exactly
+from pbg_rs.inference.queries import trained_relations
 from pbg_rs.inference.top import Found
 from pbg_rs.search.rescoring import Rescorer
 from pbg_rs.search.shortlists import Effort, Shortlister, cell_count
@@ -41,10 +42,11 @@ def build_index(
         raise UserError(f"The recall is a fraction between 0 and 1, such as 0.95, not {recall}.")
     if not relations or not sides or not {*sides} <= SIDES.keys():
         raise UserError("Give at least one --relation, and for --side, head or tail.")
-    numbers = sorted({number for name in relations for number in predictor.names.relations(name)})
+    trained, names = predictor.trained, predictor.names
+    numbers = sorted({n for name in relations for n in trained_relations(trained, names, name)})
     with output_folder(out, "index", overwrite) as (folder, manifest):
         manifest |= {
-            "checkpoint": predictor.trained.checkpoint.identity,
+            "checkpoint": trained.checkpoint.identity,
             "k": predictor.k,
             "recall": recall,
             "searches": [
@@ -125,7 +127,7 @@ def _keys(found: Found) -> np.ndarray:
 def _trial_queries(predictor: Predictor, relation: int, side: int) -> Edges:
     """From the relation's edges; random entities make up the number if those are few."""
     graph, rng = predictor.trained.graph, np.random.default_rng(0)
-    folders = filter(Path.is_dir, predictor.trained.checkpoint.edge_folders.values())
+    folders = filter(graph.has_edges_in, predictor.trained.checkpoint.edge_folders.values())
     count = graph.entity_count(graph.relations[relation].types[1 - side])
     has_edge = np.zeros(count, bool)
     for edges in graph.stream_edges(*folders):

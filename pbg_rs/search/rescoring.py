@@ -45,6 +45,8 @@ class Rescorer(NamedTuple):
     def _rescore(self, task: tuple[np.ndarray, np.ndarray]) -> Found:
         (scorer, places, projected), (rows, proposed) = self.group, task
         each, queries = proposed.shape[1], places[rows]
+        untrained = self.trained.checkpoint.untrained.entities[self.entity_type]
+        proposed = np.where(np.isin(proposed, untrained), -1, proposed)
         indexes = np.maximum(proposed, 0).ravel()
         vectors = self.trained.checkpoint.vectors(self.entity_type, indexes, release=False)
         scores = scorer.own_candidates(projected.take(rows), scorer.candidates(vectors), each)

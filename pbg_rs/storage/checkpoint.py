@@ -31,6 +31,7 @@ STATS = "training_stats.json"
 RECORD = "pbg_rs/record"
 UNTRAINED = "pbg_rs/untrained"
 
+_CHUNKS = "iteration/num_edge_chunks"
 _PATH_KEYS = ("checkpoint_path", "entity_path", "edge_paths")
 
 
@@ -146,7 +147,7 @@ class Checkpoint:
     @property
     def chunks(self) -> int:
         """How many chunks each bucket was cut into. A version counts passes over one chunk."""
-        return int(self.model_file.attributes["iteration/num_edge_chunks"])
+        return int(self.model_file.attributes[_CHUNKS])
 
     @property
     def epochs(self) -> list[dict[str, Any]]:
@@ -180,6 +181,8 @@ class Checkpoint:
     def untrained(self) -> Untrained:
         if stored := self.model_file.arrays(UNTRAINED):
             return Untrained.from_arrays(stored, self.graph)
+        if _CHUNKS not in self.model_file.attributes:  # no trainer wrote it: its edges say nothing
+            return Untrained.nothing(self.graph)
         return find_untrained(self.graph, self.training_folders, self.config)
 
     @cached_property

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pbg_rs.storage.edges import Edges
 from pbg_rs.storage.graph import LHS, RHS, Graph
 
 
 class Untrained(NamedTuple):
     """Ascending indexes."""
 
-    entities: dict[str, np.ndarray]  # by type
+    entities: dict[str, np.ndarray]  # by type, in the graph's order
     relations: np.ndarray
 
     @classmethod
@@ -47,6 +48,17 @@ class Untrained(NamedTuple):
     @property
     def total(self) -> int:
         return sum(map(len, self.arrays().values()))
+
+    def among(self, graph: Graph, edges: Edges) -> np.ndarray:
+        """[head, relation or tail; edge]: whether it is untrained."""
+        found = np.zeros((3, edges.size), bool)
+        found[1] = np.isin(edges.rel, self.relations)
+        for side, marks in ((LHS, found[0]), (RHS, found[2])):
+            type_ids = graph.type_ids[side][edges.rel]
+            for type_id, indexes in enumerate(self.entities.values()):
+                if len(indexes):
+                    marks |= (type_ids == type_id) & np.isin(edges.entities(side), indexes)
+        return found
 
     def less_inherited(self, graph: Graph, donor: Graph, theirs: "Untrained") -> "Untrained":
         """Without the names that start from what a model of the `donor` graph has learned."""

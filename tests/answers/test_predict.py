@@ -144,8 +144,9 @@ def test_an_open_model_outlives_its_files(tmp_path):
 
 
 def test_missing_edges_are_not_taken_for_no_edges(tmp_path):
-    model = pbg_rs.load(random_world().write(tmp_path))
+    checkpoint = random_world().write(tmp_path)
     shutil.rmtree(tmp_path / "graph" / "train")
+    model = pbg_rs.load(checkpoint)
     with pytest.raises(UserError, match="--include-known"):
         model.predict("e1", "r0")
     assert len(model.predict("e1", "r0", include_known=True)) == 10
