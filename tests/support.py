@@ -52,9 +52,9 @@ def make_graph(folder, triples=None, partitions=1, **options):
     return folder / "run"
 
 
-def settings(run, checkpoint, operator="transh", static=False, **more):
+def settings(run, checkpoint, operator="transh", static=False, layout=None, **more):
     """A config dictionary for an imported graph."""
-    layout = json.loads((run / "graph" / "graph.json").read_text())["layout"]
+    layout = layout or json.loads((run / "graph" / "graph.json").read_text())["layout"]
     if static:
         names = json.loads((run / "graph" / "dynamic_rel_names.json").read_text())
         relations = [{"name": name, "lhs": "all", "rhs": "all"} for name in names]
@@ -110,7 +110,9 @@ def stored_arrays(checkpoint):
             names = []
             file.visit(names.append)
             for name in names:
-                if isinstance(file[name], h5py.Dataset) and not name.startswith("optimizer"):
+                if isinstance(file[name], h5py.Dataset) and not name.startswith(
+                    ("optimizer", "pbg_rs")
+                ):
                     arrays[path.name.split(".")[0] if name == "embeddings" else name] = file[name][
                         ()
                     ]

@@ -151,8 +151,10 @@ class Checkpoint:
 
     @property
     def epochs(self) -> list[dict[str, Any]]:
-        """Each epoch's loss and validation figures."""
-        return read_json_lines(self._home / METRICS)
+        """Each epoch's loss and validation figures; none if the log is another run's."""
+        records, ours = read_json_lines(self._home / METRICS), self.model_file.writer
+        writers = {r.get("writer", ours) for r in records if r["version"] == self.version}
+        return records if writers <= {ours} else []
 
     def is_trained_on(self, graph: Graph, edge_folders: Sequence[Path]) -> bool:
         """Whether training may go on with these. It verifies every file of the version."""
