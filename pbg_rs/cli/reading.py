@@ -15,7 +15,7 @@ def _flags(
         str | None,
         Option(metavar="A,B,...", help="The columns to use: names, or positions from 1."),
     ] = None,
-    separator: Annotated[str | None, Option(help="One character, or tab or space.")] = None,
+    separator: Annotated[str | None, Option(help="Such as ';' or '::', or tab or space.")] = None,
     header: Annotated[bool | None, Option(help="Whether the first row names the columns.")] = None,
     quotes: Annotated[bool | None, Option(help="Whether double quotes enclose fields.")] = None,
     trim: Annotated[bool | None, Option(help="Whether to strip spaces around fields.")] = None,

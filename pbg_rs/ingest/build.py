@@ -2,19 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
-from pbg_rs.ingest import checks, numbering
-from pbg_rs.ingest.growth import EarlierGraph
-from pbg_rs.ingest.holdout import hold_out
+from pbg_rs.errors import UserError
+from pbg_rs.ingest import checks, naming, numbering
+from pbg_rs.ingest.growth import EarlierGraph, NoGraph, type_flags
+from pbg_rs.ingest.holdout import Holdout, hold_out
+from pbg_rs.ingest.loading import FALSE, SPLITS, Loaded, create_triples, load_inputs
 from pbg_rs.ingest.numbering import EntityType, RelationType
 from pbg_rs.ingest.options import ReadOptions
 from pbg_rs.ingest.partitioning import partition_types
-from pbg_rs.ingest.sources import FALSE, SPLITS, drop_sources, is_typed, load_sources
 from pbg_rs.ingest.workspace import open_workspace
 from pbg_rs.ingest.writer import GraphWriter
 
@@ -26,34 +27,33 @@ class Request:
     # Given the entity types and the number of training edges.
     choose_partitions: Callable[[Sequence[EntityType], int], int]
     seed: int = 0
-    valid_fraction: float = 0
-    test_fraction: float = 0
+    holdout: Holdout = field(default_factory=Holdout)
     earlier: EarlierGraph | None = None
     memory: int | str | None = None
 
 
 def build_graph(request: Request, folder: Path) -> dict[str, Any]:
     """Fill an empty folder with all of a graph but its manifest, whose fields are returned."""
+    earlier = request.earlier or NoGraph()
+    options = earlier.recall(request.options)
     with open_workspace(folder, request.memory) as db:
-        sources = load_sources(db, request.inputs, request.options)
-        everything = [source for group in sources.values() for source in group]
-        typed = is_typed(sources, request.options)
-        types, relations = _number(db, request, typed)
-        checks.check_guesses(db, everything)
+        loaded = load_inputs(db, request.inputs, options, sum(k.size for k in earlier.types))
+        if not (loaded and (earlier.types or loaded[0].split == "train")):
+            raise UserError("There is nothing to import: give --train at least one file.")
+        naming.name_relations(loaded, [name for name, _ in earlier.relations])
+        typed = naming.name_types(loaded, earlier.relations, earlier.headed_types)
+        weighted = earlier.is_weighted or any("weight" in one.sample for one in loaded)
+        create_triples(db, loaded)
+        types, relations = _number(db, earlier, request.seed, typed)
+        checks.check_guesses(db, [one.source for one in loaded])
         checks.warn_of_lookalikes(db)
 
-        dropped = sum((source.dropped for source in everything), Counter[str]())
-        loaded = len(db.view("triples"))
-        read = loaded + dropped.total()
-        dropped["false in train"] = loaded - len(db.view("kept_triples"))
-        drop_sources(db)
-        dropped["duplicate"] = _drop_duplicates(db)
-        if request.valid_fraction or request.test_fraction:
-            hold_out(db, request.valid_fraction, request.test_fraction)
-
+        rows = _drop_rows(db, loaded)
+        if request.holdout.valid or request.holdout.test:
+            hold_out(db, request.holdout)
         sizes = dict(db.sql("SELECT folder, count(*) FROM edges GROUP BY 1 ORDER BY 1").fetchall())
-        types = _partition(types, sizes["train"], request)
-        writer = GraphWriter(db, folder, types, relations)
+        types = _partition(types, earlier.types, sizes["train"], request)
+        writer = GraphWriter(db, folder, types, relations, weighted)
         writer.write_names()
         for name in sizes:
             writer.write_edges(name)
@@ -62,12 +62,15 @@ def build_graph(request: Request, folder: Path) -> dict[str, Any]:
             "relations": len({relation.name for relation in relations}),
             "edges": {split: sizes[split] for split in SPLITS if split in sizes},
             "false": {split: sizes[split + FALSE] for split in SPLITS if split + FALSE in sizes},
+            "weighted": weighted,
             "partitions": max(kind.partitions for kind in types),
-            "rows": {"read": read, "kept": read - dropped.total(), "dropped": dict(+dropped)},
+            "rows": rows,
             "held_out": {s: checks.count_held_out_flaws(db, s) for s in SPLITS[1:] if s in sizes},
             "fingerprint": writer.fingerprint,
             "seed": request.seed,
-            "sources": [{"name": source.name, "columns": source.columns} for source in everything],
+            "sources": [one.describe() for one in loaded],
+            "notes": [] if typed or earlier.types else naming.notes_on_types(loaded[0]),
+            "type_flags": type_flags(options),
             "entity_types": [kind._asdict() for kind in types],
             "relation_types": relations,
             "layout": _layout(types, relations, typed),
@@ -75,33 +78,51 @@ def build_graph(request: Request, folder: Path) -> dict[str, Any]:
 
 
 def _number(
-    db: duckdb.DuckDBPyConnection, request: Request, typed: bool
+    db: duckdb.DuckDBPyConnection, earlier: NoGraph, seed: int, typed: bool
 ) -> tuple[list[EntityType], list[RelationType]]:
     db.execute(f"CREATE VIEW kept_triples AS FROM triples WHERE folder <> 'train{FALSE}'")
     numbering.create_tables(db)
-    if request.earlier:
-        request.earlier.check_extensible(typed)
-        request.earlier.load(db)
-    known = request.earlier.types if request.earlier else []
-    types = numbering.number_entities(db, known, request.seed, typed)
+    earlier.load(db, typed)
+    types = numbering.number_entities(db, earlier.types, seed, typed)
     relations = numbering.number_relations(db, types)
     numbering.number_edges(db, typed)
     return types, relations
 
 
+def _drop_rows(db: duckdb.DuckDBPyConnection, loaded: list[Loaded]) -> dict[str, Any]:
+    """Free the text, drop the duplicates, and account for every row."""
+    dropped = sum((one.source.dropped for one in loaded), Counter[str]())
+    sound = len(db.view("triples"))
+    read = sound + dropped.total()
+    dropped["false in train"] = sound - len(db.view("kept_triples"))
+    for one in loaded:
+        db.execute(f"DROP TABLE {one.table}")
+    dropped["duplicate"] = _drop_duplicates(db)
+    return {"read": read, "kept": read - dropped.total(), "dropped": dict(+dropped)}
+
+
 def _drop_duplicates(db: duckdb.DuckDBPyConnection) -> int:
     """Only from training: held-out sets keep their rows, so results compare with published ones."""
     before = len(db.table("edges"))
-    db.execute("""
-        CREATE OR REPLACE TABLE edges AS
-        SELECT DISTINCT * FROM edges WHERE folder = 'train'
-        UNION ALL FROM edges WHERE folder <> 'train'
+    is_suspect = "folder = 'train' AND hash(lhs, rel, rhs) IN (FROM repeated)"
+    # Sorting hashes takes a third of the time that grouping all the edges would.
+    db.execute(f"""
+        CREATE TABLE repeated AS
+        SELECT key FROM (SELECT hash(lhs, rel, rhs) AS key FROM edges WHERE folder = 'train')
+        QUALIFY key = lag(key) OVER (ORDER BY key);
+
+        CREATE TABLE merged AS
+        SELECT folder, lhs, rel, rhs, max(weight) FROM edges WHERE {is_suspect} GROUP BY ALL;
+        DELETE FROM edges WHERE {is_suspect};
+        INSERT INTO edges FROM merged;
+        DROP TABLE repeated; DROP TABLE merged;
     """)
     return before - len(db.table("edges"))
 
 
-def _partition(types: list[EntityType], edges: int, request: Request) -> list[EntityType]:
-    known = request.earlier.types if request.earlier else []
+def _partition(
+    types: list[EntityType], known: Sequence[EntityType], edges: int, request: Request
+) -> list[EntityType]:
     count = max(k.partitions for k in known) if known else request.choose_partitions(types, edges)
     return [*types[: len(known)], *partition_types(types, count)[len(known) :]]
 

@@ -5,12 +5,10 @@ import logging
 import duckdb
 
 from pbg_rs.errors import UserError
-from pbg_rs.ingest.columns import is_heading, quote_row
-from pbg_rs.ingest.formats.source import FirstRow, Source
+from pbg_rs.ingest.columns import ENDS, is_heading, quote_row
+from pbg_rs.ingest.source import FirstRow, Source
 
 logger = logging.getLogger(__name__)
-
-_ENDS = ("head", "tail")
 
 
 def check_guesses(db: duckdb.DuckDBPyConnection, sources: list[Source]) -> None:
@@ -64,10 +62,10 @@ def count_held_out_flaws(db: duckdb.DuckDBPyConnection, split: str) -> dict[str,
 
 def _is_in_doubt(db: duckdb.DuckDBPyConnection, row: FirstRow) -> bool:
     """A header's words are used by no edge, and an edge's usually are."""
-    words = {role: row.values[role] for role in (*_ENDS, "relation") if role in row.values}
+    words = {role: row.values[role] for role in (*ENDS, "relation") if role in row.values}
     if row.taken_as_header:
         # Words such as "head" and "source" are entities in many graphs, but seldom relations.
-        table, roles = ("relations", ["relation"]) if "relation" in words else ("entities", _ENDS)
+        table, roles = ("relations", ["relation"]) if "relation" in words else ("entities", ENDS)
         names = [words[role] for role in roles]
         return bool(db.execute(f"FROM {table} WHERE name IN ? LIMIT 1", [names]).fetchall())
     if "label" in row.values or _shares_a_name(db, words):
@@ -82,7 +80,7 @@ def _is_in_doubt(db: duckdb.DuckDBPyConnection, row: FirstRow) -> bool:
 
 def _shares_a_name(db: duckdb.DuckDBPyConnection, words: dict[str, str]) -> bool:
     """Whether some other edge has one of this edge's names."""
-    named = {role: f"IN (SELECT id FROM entities WHERE name = ${role})" for role in _ENDS}
+    named = {role: f"IN (SELECT id FROM entities WHERE name = ${role})" for role in ENDS}
     same = [f"lhs {named['head']}", f"rhs {named['tail']}"]
     crossed = [f"lhs {named['tail']}", f"rhs {named['head']}"]
     if "relation" in words:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain, count
 from typing import NamedTuple
 
 from pbg_rs.errors import UserError, suggest
@@ -9,6 +10,9 @@ from pbg_rs.errors import UserError, suggest
 Positions = dict[str, int]
 
 NO_COLUMN = "none"
+ENDS = ("head", "tail")
+TRIPLE = ("head", "relation", "tail")
+END_TYPES = ("head_type", "tail_type")
 
 _ENDS = (
     "head/tail subject/object node1/node2 entity1/entity2 lhs/rhs source/target src/dst src/dest "
@@ -34,10 +38,18 @@ _HEADINGS = {
     "tail_type": _end_names(1, "type"),
     "relation": _RELATION.split(),
     "label": ["label", "truth", "istrue"],
+    "weight": ["weight", "edgeweight"],
     "entity": ["entity", "entityid", "id", "mid", "node", "nodeid", "identifier", "key", "name"],
     "text": ["text", "description", "label", "name", "title", "words"],
     "types": ["types", "type", "type1", "classes", "class", "categories", "category", "kind"],
 }
+# Headings of what describes an edge, and so is neither an end nor a relation.
+_ATTRIBUTE = re.compile(
+    r"(edge)?(weight|id|index)|sign|rating|score|count|amount|confidence|probability|distance"
+    r"|(unix)?time(stamp)?|ts|date(time)?|year|(created|updated)at|unnamed0|"
+)
+_ROW_NUMBERS = ("", "unnamed0")  # as pandas and R head them
+_KEY = re.compile(r"(.*[a-z])(?:[_ ](?i:id)|I[dD])")  # user_id, movieId
 
 
 class Schema(NamedTuple):
@@ -46,6 +58,7 @@ class Schema(NamedTuple):
     roles: tuple[str, ...]  # in the order of a file that has no header
     optional: tuple[str, ...] = ()  # a narrow file lacks these, from the right
     named_only: tuple[str, ...] = ()  # optional, and never given by position alone
+    may_be_empty: tuple[str, ...] = ()
     ragged: bool = False  # the last role takes the rest of each row
 
     @property
@@ -54,70 +67,79 @@ class Schema(NamedTuple):
 
     def match_header(self, fields: Sequence[str]) -> Positions | None:
         """Where the roles are, if these fields are a header in words that we know."""
-        unused = {_plain(name): place for place, name in reversed(list(enumerate(fields))) if name}
-        found: Positions = {}
-        for role in self.roles + self.named_only:
-            heading = next((name for name in _HEADINGS.get(role, [role]) if name in unused), None)
-            if heading is not None:
-                found[role] = unused.pop(heading)
-        complete = all(role in found for role in self.required)
-        # An unknown column beside a head and a tail may well be their relation.
-        relation_unclear = "relation" in self.roles and "relation" not in found and unused
-        enough = len(found) >= min(2, len(self.roles))
-        return found if complete and enough and not relation_unclear else None
+        found = self._match(fields)
+        keys = [at for at, f in enumerate(fields) if key_of(f) and at not in found.values()]
+        keys = [at for at in keys if not is_attribute(fields[at])]
+        if self == EDGES and len(keys) == 2 and not found.keys() & ENDS:
+            found |= zip(ENDS, keys, strict=True)
+        enough = len(found.keys() & self.roles) >= min(2, len(self.roles))
+        return found if enough and found.keys() >= {*self.required} else None
 
-    def _by_position(self, width: int) -> Positions | None:
-        """Where the roles are in a table of that many unnamed columns, if that is clear."""
-        roles = list(self.roles)
-        for role in reversed(self.roles):
-            if len(roles) > width and role in self.optional:
-                roles.remove(role)
-        if width > len(roles) and not self.ragged:
-            return None
-        return {role: place for place, role in enumerate(roles)}
+    def may_hide_relation(self, fields: Sequence[str], found: Positions) -> bool:
+        """An unknown column beside a head and a tail may well be their relation."""
+        others = (name for at, name in enumerate(fields) if at not in found.values())
+        return "relation" in {*self.roles} - found.keys() and not all(map(is_attribute, others))
 
     def locate(
         self, fields: Sequence[str], named: bool, chosen: Mapping[str, str], place: str
-    ) -> Positions:
-        """Where the roles are, given a table's first row and the columns that the user chose."""
+    ) -> tuple[Positions | None, bool]:
+        """Where the roles are, if a table's first row and the user's choice make that clear; and
+        whether it rests on the order of the columns alone."""
         given = {
             role: _find(column, fields, named, place)
             for role, column in chosen.items()
-            # Often only the held-out files have labels.
-            if column != NO_COLUMN and (role != "label" or _has(column, fields))
+            # Often only the held-out files have labels, and only the training files weights.
+            if column != NO_COLUMN and (role not in ("label", "weight") or _has(column, fields))
         }
-        known = self.match_header(fields) if named else None
-        if all(role in given for role in self.required):
-            # Types and labels still apply: without them, rows would be misread.
-            extras = (known or {}).items()
-            positions = {r: at for r, at in extras if r != "relation" and at not in given.values()}
-        else:
-            positions = known or self._guess(fields, named, place)
-        return {role: at for role, at in positions.items() if role not in chosen} | given
+        headings = fields if named else ()
+        free = [at for at in range(len(fields)) if at not in given.values()]
+        known = self.match_header(headings)
+        # Types, labels and weights still apply: without them, rows would be misread.
+        extras = (known or self._match(headings, self.named_only)).items()
+        found = {role: at for role, at in extras if role not in chosen and at in free}
+        if given.keys() & self.roles[:3] and given.keys() >= {*self.required}:
+            return {r: at for r, at in found.items() if r not in self.roles[:3]} | given, False
+        if known and not self.may_hide_relation(headings, found | given):
+            return found | given, False
+        taken = {at for role, at in found.items() if role in self.named_only}
+        taken |= {at for at, name in enumerate(headings) if _plain(name) in _ROW_NUMBERS}
+        roles = [role for role in self.roles if role not in given]
+        positions = self._by_position(roles, [at for at in free if at not in taken])
+        if positions is None or any(
+            found.get(role, at) != at or (at < len(headings) and _names_other(headings[at], role))
+            for role, at in positions.items()
+        ):
+            return None, True
+        return {r: at for r, at in positions.items() if r not in chosen} | found | given, True
 
-    def _guess(self, fields: Sequence[str], named: bool, place: str) -> Positions:
-        positions = self._by_position(len(fields))
-        if positions is None or (named and _contradicts(fields, positions)):
-            raise UserError(
-                f"{place}: cannot tell which of {quote_row(fields)} are the "
-                f"{', '.join(self.roles[:3])}. Head the columns with those words, or import with "
-                "--columns, by name or by position (--columns 1,2,3)."
-            )
-        return positions
+    def _match(self, fields: Sequence[str], roles: Sequence[str] | None = None) -> Positions:
+        unused = {_plain(name): place for place, name in reversed(list(enumerate(fields))) if name}
+        found: Positions = {}
+        for role in self.roles + self.named_only if roles is None else roles:
+            if heading := next((name for name in _HEADINGS[role] if name in unused), None):
+                found[role] = unused.pop(heading)
+        return found
+
+    def _by_position(self, roles: list[str], free: list[int]) -> Positions | None:
+        """Where the roles are among unnamed columns, unless those are too many."""
+        for role in reversed(self.optional):
+            if len(roles) > len(free) and role in roles:
+                roles.remove(role)
+        places = chain(free, count(max(free, default=-1) + 1))
+        is_clear = len(free) <= len(roles) or self.ragged
+        return dict(zip(roles, places, strict=False)) if is_clear else None
 
 
-EDGES = Schema(
-    ("head", "relation", "tail", "label"), ("relation", "label"), ("head_type", "tail_type")
-)
+EDGES = Schema((*TRIPLE, "label"), ("relation", "label"), (*END_TYPES, "weight"))
 
 
 def choose_columns(
-    ends: Sequence[str | int] | None, types: Sequence[str | int] | None, label: str | int | None
+    ends: Sequence[str | int] | None, types: Sequence[str | int] | None, **single: str | int | None
 ) -> dict[str, str]:
-    """The values of --columns, --type-columns and --label-column, by role."""
-    chosen: dict[str, str | int] = {} if label is None else {"label": label}
+    """The values of --columns, --type-columns and the flags for a single column, by role."""
+    chosen = {role: column for role, column in single.items() if column is not None}
     if ends is not None:
-        roles = {2: ("head", "tail"), 3: ("head", "relation", "tail")}.get(len(ends))
+        roles = {2: ENDS, 3: TRIPLE}.get(len(ends))
         if roles is None or len(set(ends)) < len(ends) or NO_COLUMN in ends:
             raise UserError("--columns takes different columns: HEAD,RELATION,TAIL or HEAD,TAIL.")
         chosen |= zip(roles, ends, strict=True)
@@ -125,13 +147,13 @@ def choose_columns(
         types = [NO_COLUMN] * 2 if types in (NO_COLUMN, [NO_COLUMN]) else types
         if len(types) != 2:
             raise UserError("--type-columns takes two columns, HEAD_TYPE,TAIL_TYPE, or none.")
-        chosen |= zip(EDGES.named_only, types, strict=True)
+        chosen |= zip(END_TYPES, types, strict=True)
     return {role: str(column) for role, column in chosen.items()}
 
 
 def header_names(chosen: Mapping[str, str]) -> list[str]:
     """The chosen columns that a header must have."""
-    columns = [column for role, column in chosen.items() if role != "label"]
+    columns = [column for role, column in chosen.items() if role not in ("label", "weight")]
     return [column for column in columns if not column.isdecimal() and column != NO_COLUMN]
 
 
@@ -140,9 +162,19 @@ def is_heading(text: str) -> bool:
     return len(text) > 1 and any(_plain(text) in names for names in _HEADINGS.values())
 
 
+def is_attribute(heading: str) -> bool:
+    return bool(_ATTRIBUTE.fullmatch(_plain(heading)))
+
+
+def key_of(heading: str) -> str | None:
+    """`user` for a heading such as user_id."""
+    key = _KEY.fullmatch(heading.strip("# "))
+    return key and key[1]
+
+
 def continues(heading: str, role: str) -> bool:
     """Whether a column holds more of a role's values: it is unnamed, or named as `type 2` is."""
-    return _plain(heading).rstrip("0123456789") in ("", *_HEADINGS.get(role, [role]))
+    return _plain(heading).rstrip("0123456789") in ("", *_HEADINGS[role])
 
 
 def has_columns(fields: Sequence[str], names: Sequence[str]) -> bool:
@@ -155,13 +187,8 @@ def quote_row(fields: Sequence[str]) -> str:
     return f"[{shown}{', ...' * (len(fields) > 15)}]"
 
 
-def _contradicts(names: Sequence[str], positions: Positions) -> bool:
-    """Whether a column that is taken for one role by its position is named for another."""
-    return any(
-        is_heading(names[place]) and _plain(names[place]) not in _HEADINGS.get(role, [role])
-        for role, place in positions.items()
-        if place < len(names)
-    )
+def _names_other(heading: str, role: str) -> bool:
+    return (is_heading(heading) or is_attribute(heading)) and _plain(heading) not in _HEADINGS[role]
 
 
 def _has(column: str, fields: Sequence[str]) -> bool:
@@ -186,4 +213,8 @@ def _folded(name: str) -> str:
 
 
 def _plain(heading: str) -> str:
-    return re.sub(r"[\s_:#-]", "", heading.casefold())
+    # Neo4j has name:START_ID(Space) and weight:float.
+    bare = re.sub(
+        r"^.*:(?=(start|end)_id)|\(.*\)$|:(float|double|int|long)$", "", heading[:100].casefold()
+    )
+    return re.sub(r"[\s_:#%-]", "", bare)

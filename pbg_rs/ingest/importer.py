@@ -10,6 +10,7 @@ from pbg_rs.errors import UserError, suggest
 from pbg_rs.ingest.build import Request, build_graph
 from pbg_rs.ingest.columns import choose_columns
 from pbg_rs.ingest.growth import EarlierGraph
+from pbg_rs.ingest.holdout import Holdout
 from pbg_rs.ingest.numbering import EntityType
 from pbg_rs.ingest.options import ReadOptions
 from pbg_rs.ingest.partitioning import choose_partitions
@@ -24,15 +25,16 @@ logger = logging.getLogger(__name__)
 DEFAULT_MODEL = "transh"
 
 _SUMMARY_FIELDS = (
-    "entities relations edges false partitions rows held_out entity_types model fingerprint sources"
+    "entities relations edges false weighted partitions rows held_out entity_types model "
+    "fingerprint sources notes"
 )
 _HELD_OUT_WARNINGS = {
     "repeated": "repeat another row; they are kept",
-    "in_train": "are training edges too; they are kept, and flatter the results",
-    "unseen_entity": "name an entity that training lacks; they are kept, and scored with that "
-    "entity's untrained vector",
-    "unseen_relation": "name a relation that training lacks; they are kept, and scored with that "
-    "relation's untrained parameters",
+    "in_train": "are training edges too; evaluation leaves them out",
+    "unseen_entity": "name an entity that training lacks; evaluation counts them, and answers "
+    "leave the entity out",
+    "unseen_relation": "name a relation that training lacks; evaluation counts them, and answers "
+    "leave the relation out",
 }
 
 
@@ -47,22 +49,27 @@ def import_graph(
     seed: int = 0,
     valid_fraction: float = 0,
     test_fraction: float = 0,
+    holdout_relation: str | None = None,
     extend: str | os.PathLike[str] | None = None,
     memory: int | str | None = None,
     overwrite: bool = False,
     columns: Sequence[str | int] | None = None,
     type_columns: Sequence[str | int] | None = None,
     label_column: str | int | None = None,
+    weight_column: str | int | None = None,
     **reading: Any,
 ) -> dict[str, Any]:
     """Write `out`/graph and `out`/config.py, all or nothing, and return a summary.
 
-    `train`, `valid` and `test` are each a path, a data frame, an Arrow table, or a list of them.
+    `train`, `valid` and `test` are each a path, a data frame, an Arrow table, an array or a list
+    with a row for each edge, or a list of those. With `extend`, `train` may be None.
     The other arguments are the flags of `pbg-rs import`; `reading` takes those in `ReadOptions`.
     `model` is transh by default, or the model of the graph that is extended.
     """
-    options = ReadOptions(choose_columns(columns, type_columns, label_column), **reading)
-    _check_numbers(partitions, seed, valid_fraction, test_fraction)
+    chosen = choose_columns(columns, type_columns, label=label_column, weight=weight_column)
+    options = ReadOptions(chosen, **reading)
+    holdout = Holdout(valid_fraction, test_fraction, holdout_relation)
+    _check_numbers(partitions, seed, holdout)
     run = RunFolder(Path(out))
     run.check_ours()
     old = None if extend is None else RunFolder(Path(extend))
@@ -79,9 +86,7 @@ def import_graph(
 
     inputs = {"train": train, "valid": valid, "test": test}
     earlier = EarlierGraph(old.graph) if old else None
-    request = Request(
-        inputs, options, fitting_partitions, seed, valid_fraction, test_fraction, earlier, memory
-    )
+    request = Request(inputs, options, fitting_partitions, seed, holdout, earlier, memory)
 
     def build(draft: Path) -> dict[str, Any]:
         graph = build_graph(request, draft)
@@ -121,13 +126,16 @@ def _known_model(model: str) -> str:
     return model
 
 
-def _check_numbers(partitions: int | None, seed: int, valid: float, test: float) -> None:
+def _check_numbers(partitions: int | None, seed: int, holdout: Holdout) -> None:
+    valid, test, relation = holdout
     if partitions is not None and not 1 <= partitions <= MAX_PARTITIONS:
         raise UserError(f"--partitions takes a number from 1 to {MAX_PARTITIONS}.")
     if not 0 <= seed < 2**32:
         raise UserError(f"--seed takes a number from 0 to {2**32 - 1}.")
     if not (valid >= 0 and test >= 0 and valid + test < 1):
         raise UserError("--valid-fraction and --test-fraction, such as 0.05, must total below 1.")
+    if relation is not None and not valid + test:
+        raise UserError("--holdout-relation needs --valid-fraction or --test-fraction.")
 
 
 def _warn(manifest: Mapping[str, Any], partitions: int | None) -> None:
@@ -137,10 +145,3 @@ def _warn(manifest: Mapping[str, Any], partitions: int | None) -> None:
                 logger.warning("%s: %s row(s) %s.", split, f"{count:,}", _HELD_OUT_WARNINGS[flaw])
     if partitions and manifest["partitions"] < partitions:
         logger.warning("There are fewer entities than partitions, so the graph has one partition.")
-    if manifest["relations"] > max(100, manifest["entities"] / 2):
-        logger.warning(
-            "There are %s relations for %s entities. If the relation is the third column, import "
-            "with --columns 1,3,2.",
-            f"{manifest['relations']:,}",
-            f"{manifest['entities']:,}",
-        )

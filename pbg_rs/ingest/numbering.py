@@ -43,7 +43,7 @@ def create_tables(db: duckdb.DuckDBPyConnection) -> None:
     db.execute("""
         CREATE TABLE entities (type VARCHAR, name VARCHAR, id BIGINT);
         CREATE TABLE relations (name VARCHAR, head_type VARCHAR, tail_type VARCHAR, id INTEGER);
-        CREATE TABLE edges (folder folder, lhs BIGINT, rel INTEGER, rhs BIGINT);
+        CREATE TABLE edges (folder folder, lhs BIGINT, rel INTEGER, rhs BIGINT, weight FLOAT);
         -- Unlike hash(), this is the same in every release of DuckDB. Ids are shuffled already.
         CREATE MACRO scramble(a, b, c) AS (
             (a % 2147483647) * 1327217885 + (b % 2147483647) * 889516853 + c::BIGINT * 650219291
@@ -93,10 +93,14 @@ def number_relations(
 ) -> list[RelationType]:
     """Give an id to each new relation, once for each pair of types that it joins."""
     db.execute("""
+        CREATE TABLE used_relations AS
+        FROM (SELECT DISTINCT relation, head_type, tail_type FROM kept_triples)
+        JOIN relation_names USING (relation);
+
         INSERT INTO relations
         SELECT *, (SELECT count(*) FROM relations) - 1
             + row_number() OVER (ORDER BY name, head_type, tail_type)
-        FROM (SELECT DISTINCT relation AS name, head_type, tail_type FROM kept_triples)
+        FROM (SELECT DISTINCT name, head_type, tail_type FROM used_relations)
         ANTI JOIN relations USING (name, head_type, tail_type)
     """)
     place = {kind.name: place for place, kind in enumerate(types)}
@@ -109,10 +113,11 @@ def number_edges(db: duckdb.DuckDBPyConnection, typed: bool) -> None:
         return f"AND {table}.{column} = t.{end}_type" if typed else ""
 
     db.execute(f"""
-        INSERT INTO edges SELECT folder, heads.id, r.id, tails.id FROM kept_triples t
+        INSERT INTO edges SELECT folder, heads.id, r.id, tails.id, weight FROM kept_triples t
         JOIN entities heads ON heads.name = head {and_type("heads", "type", "head")}
         JOIN entities tails ON tails.name = tail {and_type("tails", "type", "tail")}
-        JOIN relations r ON r.name = relation
+        JOIN (FROM used_relations JOIN relations USING (name, head_type, tail_type)) r
+            ON r.relation = t.relation
             {and_type("r", "head_type", "head")} {and_type("r", "tail_type", "tail")}
     """)
 

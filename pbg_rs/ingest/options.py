@@ -1,6 +1,5 @@
 """What a user can say about their files."""
 
-import codecs
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,24 +21,35 @@ class ReadOptions:
     skip: int = 0
     encoding: str = "utf-8"
     type_prefix: str | None = None
+    head_type: str | None = None
+    tail_type: str | None = None
+    relation: str | None = None
     skip_bad_rows: bool = False
 
     def __post_init__(self) -> None:
         if self.separator is not None:
             self.separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
-            if len(self.separator) != 1 or self.separator in '"\r\n':
-                raise UserError("--separator takes one character, or tab, space or comma.")
+            if not self.separator or {*self.separator} & {*'"\r\n'}:
+                raise UserError(
+                    "--separator takes the text between fields, or tab, space or comma."
+                )
         if self.skip < 0:
             raise UserError("--skip takes a number of lines, 0 or more.")
         if self.type_prefix == "":
             raise UserError("--type-prefix takes the text that ends a name's type, such as '::'.")
+        if "" in (self.head_type, self.tail_type, self.relation):
+            raise UserError("--head-type, --tail-type and --relation each take a name.")
+        has_other_types = self.type_prefix or "head_type" in self.columns
+        if (self.head_type or self.tail_type) and (
+            has_other_types or None in (self.head_type, self.tail_type)
+        ):
+            raise UserError(
+                "--head-type and --tail-type go together, in place of --type-prefix and "
+                "--type-columns."
+            )
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except LookupError:
             raise UserError(
                 f"--encoding {self.encoding} is not known. Usual ones are cp1252 and utf-16."
             ) from None
-
-    @property
-    def is_utf8(self) -> bool:
-        return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")

@@ -5,8 +5,10 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from pbg_rs.errors import UserError
 from pbg_rs.machine import format_bytes, usable_cores, usable_memory
@@ -29,6 +31,7 @@ def open_workspace(near: Path, memory: int | str | None) -> Iterator[duckdb.Duck
             "memory_limit": f"{buffers}B",
             "threads": min(usable_cores(), buffers // _THREAD_MEMORY),
             "temp_directory": spills,
+            "preserve_insertion_order": False,
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
         }
@@ -47,6 +50,14 @@ def open_workspace(near: Path, memory: int | str | None) -> Iterator[duckdb.Duck
                 if str(error) == "Query interrupted":  # DuckDB's word for Ctrl-C
                     raise KeyboardInterrupt from None
                 raise
+
+
+def insert(db: duckdb.DuckDBPyConnection, table: str, columns: Any) -> None:
+    """Add columns, or an Arrow table, to a table that need not exist yet."""
+    db.register("batch", pa.table(columns))
+    db.execute(f"CREATE TABLE IF NOT EXISTS {table} AS FROM batch LIMIT 0")
+    db.execute(f"INSERT INTO {table} BY NAME FROM batch")
+    db.unregister("batch")
 
 
 def _parse_cap(memory: int | str) -> int:

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import duckdb
-import h5py
 import numpy as np
 
 from pbg_rs.ingest.numbering import ORDINAL_BITS, ORDINAL_MASK, EntityType, RelationType
-from pbg_rs.storage.edges import PBG_FORMAT_VERSION, Edges, bucket_file
+from pbg_rs.storage.edges import WEIGHT, Edges, bucket_file
+from pbg_rs.storage.files import writing
 from pbg_rs.storage.graph import RELATION_COUNT, RELATION_NAMES, count_file, names_file
+from pbg_rs.storage.hdf5 import create_hdf5
 
 _BATCH_ROWS = 2**18
 
@@ -26,8 +27,10 @@ class GraphWriter:
         folder: Path,
         types: Sequence[EntityType],
         relations: Sequence[RelationType],
+        weighted: bool,
     ) -> None:
         self._db, self._folder, self._types, self._relations = db, folder, types, relations
+        self._weight = [WEIGHT] if weighted else []
         self._digest = hashlib.sha256(json.dumps([types, relations]).encode())
         self._partitions = [kind.partitions for kind in types]
 
@@ -47,7 +50,8 @@ class GraphWriter:
             for partition in range(kind.partitions):
                 count = len(range(partition, kind.size, kind.partitions))
                 count_file(self._folder, kind.key, partition).write_text(f"{count}\n")
-                with names_file(self._folder, kind.key, partition).open("wb") as file:
+                path = names_file(self._folder, kind.key, partition)
+                with writing(path), path.open("wb") as file:
                     opening = "["
                     for (batch,) in names.take(count):
                         text = (opening + json.dumps(batch.tolist())[1:-1]).encode()
@@ -66,13 +70,13 @@ class GraphWriter:
                     + {self._bucket_side("rhs", columns, f"draw // {rows}")})::INTEGER AS bucket,
                 ({self._ordinal("lhs")} // {self._parts("lhs")})::UINTEGER AS lhs_offset,
                 rel,
-                ({self._ordinal("rhs")} // {self._parts("rhs")})::UINTEGER AS rhs_offset
+                ({self._ordinal("rhs")} // {self._parts("rhs")})::UINTEGER AS rhs_offset,
+                weight
             FROM edges WHERE folder = '{name}'"""
         sizes = dict(self._db.sql(f"SELECT bucket, count(*) FROM ({placed}) GROUP BY 1").fetchall())
+        fields = ", ".join(["lhs_offset", "rel", "rhs_offset", *self._weight])
         edges = _Stream(
-            self._db,
-            f"""SELECT lhs_offset, rel, rhs_offset FROM ({placed})
-            ORDER BY bucket, draw, lhs_offset, rel, rhs_offset""",
+            self._db, f"SELECT {fields} FROM ({placed}) ORDER BY bucket, draw, {fields}"
         )
         (self._folder / name).mkdir()
         for number, bucket in enumerate(itertools.product(range(rows), range(columns))):
@@ -81,15 +85,15 @@ class GraphWriter:
             self._write_bucket(bucket_file(self._folder / name, bucket), size, edges.take(size))
 
     def _write_bucket(self, path: Path, size: int, batches: Iterator[list[np.ndarray]]) -> None:
-        with h5py.File(path, "w", locking=False) as file:
-            file.attrs["format_version"] = PBG_FORMAT_VERSION
+        with create_hdf5(path) as file:
             columns = [file.create_dataset(name, (size,), np.int64) for name in Edges._fields]
+            columns += [file.create_dataset(name, (size,), np.float32) for name in self._weight]
             start = 0
             for batch in batches:
-                for column, ids in zip(columns, batch, strict=True):
-                    column[start : start + len(ids)] = ids.astype(np.int64)
+                for column, values in zip(columns, batch, strict=True):
+                    column[start : start + len(values)] = values.astype(column.dtype)
                 # Row by row, so that the fingerprint does not depend on where batches end.
-                self._digest.update(np.stack(batch, axis=1, dtype="<u4", casting="unsafe").data)
+                self._digest.update(np.stack([values.view("<u4") for values in batch], axis=1).data)
                 start += len(batch[0])
 
     def _ordinal(self, entity: str) -> str:

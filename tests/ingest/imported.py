@@ -3,6 +3,7 @@
 import random
 import runpy
 
+import h5py
 import pyarrow as pa
 
 from pbg_rs.storage.graph import LHS, RHS, Graph
@@ -46,10 +47,19 @@ class Imported:
         return [name for part in partitions for name in self.graph.names(entity_type, part)]
 
     def edges(self, split="train"):
+        return sorted(self._stored(split))
+
+    def weights(self):
+        """By head and tail, read with nothing of ours."""
+        weights = []
+        for lhs, rhs in self.graph.buckets:
+            with h5py.File(self.graph.folder / "train" / f"edges_{lhs}_{rhs}.h5") as file:
+                weights += file["weight"][()].tolist()
+        return dict(zip((edge[::2] for edge in self._stored("train")), weights, strict=True))
+
+    def _stored(self, split):
         names = {entity_type: self.names(entity_type) for entity_type in self.graph.counts}
-        found = []
         for edges in self.graph.stream_edges(self.graph.folder / split):
             for lhs, rel, rhs in zip(*edges, strict=True):
                 name, types = self.graph.relations[rel]
-                found.append((names[types[LHS]][lhs], name, names[types[RHS]][rhs]))
-        return sorted(found)
+                yield names[types[LHS]][lhs], name, names[types[RHS]][rhs]

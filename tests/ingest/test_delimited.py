@@ -1,19 +1,21 @@
+import bz2
 import gzip
+import lzma
+import tarfile
 
 import pyarrow as pa
 import pytest
 from ingest.imported import EDGES, table, text
 
 from pbg_rs.errors import UserError
-from pbg_rs.ingest.formats import delimited
-from pbg_rs.ingest.text import MAX_LINE
-from pbg_rs.ingest.values import MAX_NAME
+from pbg_rs.ingest.formats.text import MAX_LINE
+from pbg_rs.ingest.source import MAX_NAME
 
 TSV, CSV = text(EDGES), text(EDGES, ",")
 QUOTED = [[f'"{name}"' for name in edge] for edge in EDGES]
 PAIRS = [("1", "2"), ("2", "3"), ("3", "1")]
 
-IN_BULK = {
+FORMS = {
     "tsv": TSV,
     "bom and crlf": "\ufeff" + text(EDGES, end="\r\n"),
     "no last newline": TSV.rstrip(),
@@ -35,19 +37,20 @@ IN_BULK = {
     "padding": "head, relation, tail\n" + text(EDGES, ", "),
     "comments": text(EDGES, end="\n# a\tb\tc\n#note\n"),
     "joined files": "".join(f"\ufeffhead\trelation\ttail\n{text([edge])}" for edge in EDGES),
-}
-ROW_BY_ROW = {
+    "old Mac line ends": text(EDGES, end="\r"),
+    "bzip2": bz2.compress(TSV[:20].encode(), 1) + bz2.compress(TSV[20:].encode()),
+    "double colons": "head::relation::tail\n" + text(EDGES, "::"),
+    "unknown heading between the ends": "source\tkind of link\ttarget\n" + TSV,
+    "pandas' row numbers": ",0,1,2\n" + text([(str(n), *e) for n, e in enumerate(EDGES)], ","),
     "mixed line ends": text(EDGES[:2], end="\r\n") + text(EDGES[2:]),
     "padded quotes": text(QUOTED, ", "),
     "title of two lines": '"My\ngraph"\n\nhead,relation,tail\n' + CSV,
 }
 
 
-@pytest.mark.parametrize("form", IN_BULK | ROW_BY_ROW)
-def test_a_file_as_people_save_it_gives_the_same_graph(imported, monkeypatch, form):
-    if form in IN_BULK:
-        monkeypatch.delattr(delimited, "_load_row_by_row")
-    assert imported((IN_BULK | ROW_BY_ROW)[form]).edges() == sorted(EDGES)
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_as_people_save_it_gives_the_same_graph(imported, form):
+    assert imported(FORMS[form]).edges() == sorted(EDGES)
 
 
 def test_equivalent_inputs_have_one_fingerprint(imported):
@@ -73,16 +76,21 @@ def test_another_encoding_must_be_named(imported, encoding):
         (CSV + 'a,b,"c\n' + CSV, ":5: a quoted field is not closed"),
         (TSV + "a\tb\t" + "c" * (MAX_NAME + 1), ":5: the tail is over the limit"),
         (TSV * 60 + "c" * (MAX_LINE + 1), ":241: the line is over the limit"),
-        (text(EDGES, end="\t0.5\n"), ":1: '0.5' is not a label"),
-        (text(EDGES, end="\tx\ty\n"), ":1: cannot tell which .* --columns"),
+        (text(EDGES * 3, end="\t1\n") + "a\tb\tc\t0.5", ":13: '0.5' is not a label"),
+        (text(EDGES, end="\tx\ty\n"), ":1: cannot tell which"),
         ("a,b;r;c,d\n", "--separator"),
         ("a\nb\n", ":1: expected 2 fields"),
         (gzip.compress((TSV * 200).encode())[:-20], "cut short"),
         (b"PK\x03\x04", "workbook"),
+        (lzma.compress(TSV.encode()), "compressed with xz"),
+        (gzip.compress(tarfile.TarInfo("train.txt").tobuf(), mtime=0), "a tar archive"),
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 12\n", "Git LFS"),
+        (text([['"' + "\t".join(edge) + '"'] for edge in EDGES]), "whole rows are quoted"),
+        ('[\n {"head": "a", "tail": "b"}\n]', "one JSON document"),
         ("", "no rows"),
         ("head,relation,tail\n\n", "no rows"),
     ],
-    ids=lambda value: repr(value[-20:]),
+    ids=lambda value: value[-20:] if isinstance(value, str) else "bytes",
 )
 def test_a_fault_is_reported_where_it_is(imported, tmp_path, content, message):
     with pytest.raises(UserError, match="edges.txt.*" + message):
@@ -90,9 +98,7 @@ def test_a_fault_is_reported_where_it_is(imported, tmp_path, content, message):
     assert [path.name for path in tmp_path.iterdir()] == ["edges.txt"]
 
 
-@pytest.mark.parametrize(
-    "first", ["Person\tLink\tThing", "source\tkind of link\ttarget", "0\t1\t2"]
-)
+@pytest.mark.parametrize("first", ["Person\tLink\tThing", "0\t1\t2"])
 def test_an_unknown_header_never_becomes_an_edge(imported, first):
     content = f"{first}\n{TSV}"
     with pytest.raises(UserError, match=r":1: .*--header.*--no-header"):
@@ -137,6 +143,9 @@ def test_columns_are_chosen_by_name_or_position(imported):
         text(PAIRS, " "),
         " 1  2\n2   3 \n3 1\n",
         "# Nodes: 3, Edges: 3\n# FromNodeId\tToNodeId\n" + text(PAIRS),
+        "# Links from a to b\n% asym\n" + text(PAIRS, " "),
+        "# source target\n" + text(PAIRS, " "),
+        "# FromNodeId\tToNodeId\tSign\n1\t2\t1\n2\t3\t-1\n3\t1\t1\n",
         "src,dst\n" + text(PAIRS, ","),
     ],
 )
@@ -180,6 +189,12 @@ def test_every_row_is_accounted_for(imported):
     }
 
 
+def test_a_name_may_look_like_a_comment(imported):
+    edges = [("# of cells", "r", "a"), ("a", "r", "# of cells")]
+    run = imported(text([*edges, ("# a", "r", "left out")]))
+    assert (run.edges(), run.dropped) == (edges, {"comment": 1})
+
+
 def test_a_file_name_is_neither_a_pattern_nor_sql(imported, save):
     save("x\ty\tz\n", "c0=x/it's a1.tsv")
     assert imported(save(TSV, "c0=x/it's a[1]*.tsv")).edges() == sorted(EDGES)
@@ -196,6 +211,13 @@ class TestLabels:
         assert run.edges("valid_false") == [("007", "knows", "ghost")]
         assert run.summary["false"] == {"valid": 1}
         assert run.dropped == {"false in train": 1}
+
+    def test_labels_are_not_taken_for_relations(self, imported):
+        content = "source,target,label\na,b,1\nb,c,0\n"
+        with pytest.raises(UserError, match=r"--label-column 3; if not, with --columns 1,3,2\."):
+            imported(content)
+        assert imported(content, label_column=3).edges() == [("a", "edge", "b")]
+        assert imported(content, columns=[1, 3, 2]).edges() == [("a", "1", "b"), ("b", "0", "c")]
 
     def test_labels_are_not_overlooked(self, imported, save):
         options = {"test": save(self.held_out, "test.tsv"), "columns": [1, 2, 3]}

@@ -1,5 +1,7 @@
 import gzip
+import json
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -33,8 +35,73 @@ class TestNTriples:
             imported(content)
         assert imported(content, skip_bad_rows=True).dropped == {"literal": 3, "bad row": 1}
 
+    def test_quads_and_escapes(self, imported):
+        run = imported('<Fa\\u00E7ade> <p> <b> <g> .\n<b> <p> <Façade> _:g .\n<b> <p> "x" <g> .\n')
+        assert run.edges() == [("Façade", "p", "b"), ("b", "p", "Façade")]
+
+    def test_a_blank_node_belongs_to_its_document(self, imported, save):
+        one, two = (save(f"_:b0 <p> <{name}> .\n", f"{name}.nt") for name in "xy")
+        assert imported([one, two]).summary["entities"] == 4
+        cut_up = imported(one, test=two)
+        assert cut_up.summary["entities"] == 3
+        assert imported(two, extend=cut_up.folder).summary["entities"] == 4
+
+
+class TestJsonLines:
+    def test_objects_and_arrays(self, imported):
+        objects = [{"note": {"n": 1}, "tail": t, "head": h, "relation": r} for h, r, t in EDGES]
+        for rows in (objects, EDGES):
+            assert imported("\n\n".join(map(json.dumps, rows))).edges() == sorted(EDGES)
+
+    def test_numbers_and_dates_stay_as_written(self, imported):
+        run = imported('{"src": 1.10, "dst": "2024-01-01"}\n{"src": "a", "dst": 7}\n')
+        assert run.edges() == [("1.10", "edge", "2024-01-01"), ("a", "edge", "7")]
+
+    @pytest.mark.parametrize(
+        "bad", ['{"src": "a"', '{"src": "a"}', '{"src": "a", "dst": "\\ud800"}']
+    )
+    def test_a_bad_line(self, imported, bad):
+        with pytest.raises(UserError, match=r"edges\.txt:2: "):
+            imported('{"src": "a", "dst": "b"}\n' + bad)
+
+
+class TestMatrixMarket:
+    def matrix(self, kind, rest):
+        return f"%%MatrixMarket matrix coordinate {kind}\n%notes\n{rest}"
+
+    def test_a_symmetric_matrix_has_both_directions(self, imported):
+        run = imported(self.matrix("real symmetric", "3 3 2\n2 1 0.5\n3 3 2e0\n"))
+        assert run.weights() == {("2", "1"): 0.5, ("1", "2"): 0.5, ("3", "3"): 2}
+
+    def test_rows_and_columns_of_different_counts_are_two_kinds(self, imported):
+        run = imported(self.matrix("pattern general", "1 2 2\n1 1\n1 2\n"))
+        assert run.graph.counts == {"column": [2], "row": [1]}
+
+    def test_refusals(self, imported):
+        with pytest.raises(UserError, match="promises 3 rows, and 1 follow"):
+            imported(self.matrix("pattern general", "3 3 3\n1 2\n"))
+        with pytest.raises(UserError, match="general or symmetric"):
+            imported(self.matrix("complex hermitian", "3 3 1\n1 2 0 1\n"))
+
 
 class TestColumnar:
+    def test_lists_and_arrays(self, imported):
+        assert imported(EDGES).edges() == imported(np.array(EDGES)).edges() == sorted(EDGES)
+        mixed = imported([[("a", 1)], [[1, "b"], ["b", 2]]])
+        assert mixed.edges() == [("1", "edge", "b"), ("a", "edge", "1"), ("b", "edge", "2")]
+        weighted = imported(np.array([[0, 1, 0.5], [1, 2, 3]]), weight_column=3)
+        assert weighted.weights() == {("0", "1"): 0.5, ("1", "2"): 3}
+
+    def test_bytes_are_read_as_text(self, imported):
+        data = table([[name.encode() for name in edge] for edge in EDGES])
+        assert imported(data).edges() == sorted(EDGES)
+
+    def test_a_delta_table_is_not_its_files(self, imported, save):
+        folder = save("{}", "delta/_delta_log/0.json").parent.parent
+        pq.write_table(table(EDGES), folder / "removed.parquet")
+        with pytest.raises(UserError, match="Delta Lake"):
+            imported(folder)
+
     def test_a_folder_of_parts_with_integer_and_dictionary_columns(self, imported, save):
         folder = save("", "part[s]/_SUCCESS").parent
         for part in (1, 2):
@@ -45,9 +112,10 @@ class TestColumnar:
         assert imported(folder / "part-2").edges() == [("2", "r", "3")]
 
     def test_a_column_kept_in_folder_names_stays_text(self, imported, tmp_path):
-        edges = [("a", "007", "b"), ("b", "08", "c")]
-        pq.write_to_dataset(table(edges), tmp_path / "hive", partition_cols=["relation"])
-        assert imported(tmp_path / "hive").edges() == edges
+        edges = [("a", "0x10", "b"), ("a", "16", "b"), ("b", "a/b", "c")]
+        folder = tmp_path / "tail=2024" / "hive"
+        pq.write_to_dataset(table(edges), folder, partition_cols=["relation"])
+        assert imported(folder).edges() == edges
 
     def test_unknown_column_names_go_by_position(self, imported):
         assert imported(table(EDGES, ["a", 'b"', "c"])).edges() == sorted(EDGES)
@@ -67,10 +135,12 @@ class TestColumnar:
     @pytest.mark.parametrize(
         ("data", "message"),
         [
-            (table([(1.0, "r", 2)]), "holds DOUBLE"),
-            (table(EDGES, ["source", "target", "weight"]), "--columns"),
-            (pa.table({"head": ["a"]}), "one column"),
-            ([("a", "r", "b")], "should be a path"),
+            (table([(1.0, "r", 2)]), "holds double"),
+            (table(EDGES, ["source", "target", "thing"]), "--columns"),
+            (pa.table({"head": ["a"]}), "too few columns"),
+            ([("a", "r", "b"), ("a", "b")], "should be a path"),
+            (np.zeros((2, 50), int), "transpose it"),
+            (pa.table({"head": [b"\xff"], "tail": [b"a"]}), "UTF8"),
             (b"PAR1\x15 cut short", "cannot be read as Parquet"),
         ],
     )
@@ -102,7 +172,7 @@ class TestOpenKE:
         [
             ("train2id.txt", "2\n1 2 0\n2 3 1\n", ":3: the tail '3' is not in entity2id.txt"),
             ("train2id.txt", "3\n1 2 0\n2 7 1\n", ": its first line promises 3 rows"),
-            ("relation2id.txt", "2\nr\t0\ns\t0\n", ":3: the id '0' is listed twice"),
+            ("relation2id.txt", "2\nr\t0\ns\t0\n", ":3: the id 0 is listed twice"),
             ("entity2id.txt", "1\nNew York\n", ":2: expected a name and then its number"),
         ],
     )

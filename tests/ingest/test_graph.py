@@ -14,7 +14,10 @@ from pbg_rs.errors import UserError
 from pbg_rs.ingest.numbering import EntityType, _safe_key
 from pbg_rs.ingest.partitioning import choose_partitions
 
-names = st.text(min_size=1, max_size=6) | st.sampled_from(["nan", "NULL", "007", '"', " a", "a\nb"])
+letters = st.characters(codec="utf-8", exclude_characters="\0\r")  # which no text file keeps
+names = st.text(letters, min_size=1, max_size=6) | st.sampled_from(
+    ["nan", "NULL", "007", '"', " a", "a\nb"]
+)
 edge_sets = st.lists(names, min_size=1, max_size=12).flatmap(
     lambda pool: st.sets(st.tuples(*[st.sampled_from(pool)] * 3), min_size=1, max_size=20)
 )
@@ -38,12 +41,12 @@ def test_any_names_and_partition_count_round_trip(imported, edges, partitions, s
 
 
 @quick
-@given(edge_sets, st.sampled_from(["", "  \r\n"]))
-def test_any_names_round_trip_through_both_csv_readers(imported, edges, blank_row):
+@given(edge_sets, st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]))
+def test_any_names_round_trip_through_csv(imported, edges, quoting):
     content = io.StringIO()
     rows = [(str(number), *edge) for number, edge in enumerate(edges)]
-    csv.writer(content, quoting=csv.QUOTE_ALL).writerows([("n", "head", "relation", "tail"), *rows])
-    run = imported(content.getvalue() + blank_row, header=True, trim=False, partitions=2)
+    csv.writer(content, quoting=quoting).writerows([("n", "head", "relation", "tail"), *rows])
+    run = imported(content.getvalue(), header=True, trim=False, partitions=2)
     assert run.edges() == sorted(edges)
 
 
@@ -129,6 +132,26 @@ class TestHoldout:
         assert {name for edge in train for name in edge} == {n for edge in edges for n in edge}
         pairs = [{frozenset(edge[::2]) for edge in split} for split in splits]
         assert len(set.union(*pairs)) == sum(map(len, pairs))
+
+    def test_one_relation_alone(self, imported):
+        edges = random_edges(900, 90)
+        run = imported(table(edges), test_fraction=0.2, holdout_relation="r1")
+        train, test = run.edges(), run.edges("test")
+        assert sorted(train + test) == edges
+        assert {relation for _, relation, _ in test} == {"r1"}
+        assert len(test) == pytest.approx(sum(edge[1] == "r1" for edge in edges) / 5, abs=2)
+        assert not {(t, h) for h, _, t in test} & {(h, t) for h, _, t in train}
+        with pytest.raises(UserError, match="no relation 'r9'"):
+            imported(table(edges), test_fraction=0.2, holdout_relation="r9")
+
+    def test_one_relation_takes_its_inverse_along(self, imported):
+        edges = [edge for edge in random_edges(600, 40) if edge[0] < edge[2]]
+        edges += [(tail, "inverse", head) for head, relation, tail in edges if relation == "r1"]
+        test = imported(table(edges), test_fraction=0.2, holdout_relation="r1").edges("test")
+        assert test
+        assert sorted((t, "inverse", h) for h, r, t in test if r == "r1") == [
+            edge for edge in test if edge[1] != "r1"
+        ]
 
     def test_the_seed_decides(self, imported):
         data = table(random_edges(300, 40))

@@ -70,7 +70,7 @@ def test_the_config_follows_its_folder(imported, tmp_path):
         {"valid_fraction": float("nan")},
         {"memory": "lots"},
         {"encoding": "hex"},
-        {"separator": "::"},
+        {"separator": ""},
         {"columns": [1, 1, 2]},
         {"extend": "nowhere"},
     ],

@@ -74,5 +74,5 @@ def test_other_columns_are_not_types(save, content):
 def test_parquet(tmp_path):
     pq.write_table(table([*EDGES, ("a", "r", None)]), tmp_path / "rows")
     assert rows(read_table(tmp_path / "rows", TRIPLE, optional=["tail"]), TRIPLE)[:4] == EDGES
-    with pytest.raises(UserError, match="rows:5: the tail is empty"):
+    with pytest.raises(UserError, match="rows, row 5: the tail is empty"):
         read_table(tmp_path / "rows", TRIPLE)

@@ -1,71 +1,125 @@
 """TSV, CSV and edge lists."""
 
+import functools
 import logging
-from collections import Counter
-from pathlib import Path
+from collections.abc import Iterator
 
-import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
-from pbg_rs.ingest.columns import EDGES, header_names
-from pbg_rs.ingest.formats.bulk import load_in_bulk
-from pbg_rs.ingest.formats.source import FirstRow, Source, insert_rows
-from pbg_rs.ingest.layout import Layout, detect_layout
-from pbg_rs.ingest.options import ReadOptions
+from pbg_rs.ingest.columns import has_columns, header_names, quote_row
+from pbg_rs.ingest.formats.dialect import MAX_FIELDS, field_at
+from pbg_rs.ingest.formats.layout import Layout, detect_layout
+from pbg_rs.ingest.source import Batch, FirstRow, Source, in_threads
 
 logger = logging.getLogger(__name__)
 
-_SLOW_BYTES = 50 * 10**6
+_KGTK_HEADINGS = ("node1", "label", "node2")
 
 
-def load(db: duckdb.DuckDBPyConnection, table: str, path: Path, options: ReadOptions) -> Source:
-    layout = detect_layout(path, EDGES, options)
-    _check_unused_labels(layout)
-    _warn_of_kept_quotes(layout)
-    headings = layout.header.fields if layout.header else []
-    columns = {
-        role: headings[place] if place < len(headings) else str(place + 1)
-        for role, place in layout.positions.items()
-    }
-    source = Source(str(path), table, columns, Counter(title=layout.title_rows))
+def read(source: Source, sample: Batch, lines: Iterator[Batch]) -> Iterator[Batch]:
+    layout, options = detect_layout(source, sample), source.options
+    if not layout.rows:
+        return
+    usual = [row for row in layout.rows if len(row.fields) == layout.width] or layout.rows
+    first = layout.header or usual[0]
+    # Without a header, a table whose last fields are all empty would look too narrow.
+    roles, may_be_empty = source.schema.roles, source.schema.may_be_empty
+    width = max([layout.width, *(roles.index(role) + 1 for role in may_be_empty)])
+    rows = [row.fields + [""] * (width - len(row.fields)) for row in usual]
+    source.locate(first.fields if layout.header else (), rows, source.place(first.line))
+    source.is_delimited = True
     source.may_have_stray_spaces = options.trim is None and not layout.dialect.trim
-    if options.header is None and not (header_names(options.columns) or layout.is_kgtk):
-        line, fields = layout.header or layout.first
-        values = {role: fields[at] for role, at in layout.positions.items() if at < len(fields)}
-        source.first_row = FirstRow(f"{path}:{line}", values, bool(layout.header))
-    db.execute(f"CREATE TABLE {table} ({', '.join(f'{role} VARCHAR' for role in columns)})")
-    if not load_in_bulk(db, table, layout, source.dropped):
-        _load_row_by_row(db, table, layout, source.dropped)
-    return source
+    if not has_columns(source.headings, _KGTK_HEADINGS):
+        _note_doubts(source, layout)
+    yield from select(source, layout, lines)
 
 
-def _check_unused_labels(layout: Layout) -> None:
-    """Overlooking a column of labels would turn false rows into edges."""
-    if "label" in layout.positions or "label" in layout.options.columns:
-        return
-    for place in set(range(layout.width)) - set(layout.positions.values()):
-        if {"".join(row.fields[place : place + 1]) for row in layout.sample} == {"1", "-1"}:
-            raise UserError(
-                f"{layout.path}: column {place + 1} holds 1 and -1. If they mark true and false "
-                f"rows, import with --label-column {place + 1}; if not, with --label-column none."
-            )
+def select(source: Source, layout: Layout, lines: Iterator[Batch]) -> Iterator[Batch]:
+    """The columns at `source.positions`, of the rows that are data."""
+    end = layout.title_end
+
+    def drop_title(batch: Batch) -> Batch:
+        if title := batch[: np.searchsorted(batch["line"], end, "right")]:
+            rows = sum(map(len, layout.dialect.split([title])))
+            has_header = bool(layout.header) and title["line"][-1].as_py() == end
+            source.dropped["title"] += rows - has_header
+        return batch[len(title) :]
+
+    rows = layout.dialect.split(map(drop_title, lines), source.name)
+    return in_threads(functools.partial(_select, source, layout), rows)
 
 
-def _warn_of_kept_quotes(layout: Layout) -> None:
-    if layout.dialect.quotes or layout.options.quotes is not None or layout.is_kgtk:
-        return
-    quoted = (row for row in layout.sample if any(field.startswith('"') for field in row.fields))
-    if row := next(quoted, None):
+def _select(source: Source, layout: Layout, rows: Batch) -> Batch:
+    positions, schema = source.positions, source.schema
+    width = max(layout.width, max(positions.values()) + 1)
+    if layout.header:
+        rows = source.drop(rows, _equal(rows, layout.header.fields), "repeated header")
+    rows = _drop_comments(source, layout, rows, width)
+
+    def miscount(row: dict) -> str:
+        is_top = not layout.header and row["line"] in (first.line for first in layout.rows[:1])
+        found = f"expected {width} fields, found {row['count']}: {quote_row(row['fields'])}"
+        return found + f" (if it is a title, give --skip {row['line']})" * is_top
+
+    fewest = max((at + 1 for r, at in positions.items() if r not in schema.may_be_empty), default=0)
+    too_few = rows["fields"].value_lengths().to_numpy() < fewest
+    too_many = rows["count"].to_numpy() > (MAX_FIELDS if schema.ragged else width)
+    rows = source.reject(rows, too_few | too_many, miscount)
+    columns = {role: field_at(rows, at) for role, at in positions.items()}
+    kept = rows.select(["line", "commented", *["fields"] * schema.ragged])
+    return pa.record_batch(dict(zip(kept.column_names, kept.columns, strict=True)) | columns)
+
+
+def _equal(rows: Batch, fields: list[str]) -> np.ndarray:
+    same = rows["count"].to_numpy() == len(fields)
+    for place, field in enumerate(fields):
+        if same.any():
+            same &= pc.equal(field_at(rows, place), field).fill_null(False).to_numpy(False)
+    return same
+
+
+def _drop_comments(source: Source, layout: Layout, rows: Batch, width: int) -> Batch:
+    """Outside KGTK, a name may be a hashtag. One may even be "# of cells", so a row that starts
+    with an entity and has every field is only marked."""
+
+    def starts(*marks: str) -> np.ndarray:
+        return np.logical_or.reduce([pc.starts_with(rows["text"], mark) for mark in marks])
+
+    counts, is_kgtk = rows["count"].to_numpy(), has_columns(source.headings, _KGTK_HEADINGS)
+    is_comment = starts("#" if is_kgtk else "# ", "% ") | starts("#", "%") & (counts == 1) & (
+        width > 1
+    )
+    may_be_row = np.zeros(len(rows), bool)
+    is_name_first = 0 in (source.positions.get("head"), source.positions.get("entity"))
+    if is_comment.any() and is_name_first and not is_kgtk and layout.dialect.separator != " ":
+        may_be_row = is_comment & (counts == width)
+        source.may_have_comments |= bool(may_be_row.any())
+    rows = rows.append_column("commented", pa.array(may_be_row))
+    return source.drop(rows, is_comment & ~may_be_row, "comment")
+
+
+def _note_doubts(source: Source, layout: Layout) -> None:
+    options = source.options
+    if options.header is None and not header_names(options.columns):
+        line, fields, _ = layout.header or layout.rows[0]
+        values = {role: fields[at] for role, at in source.positions.items() if at < len(fields)}
+        if fields[0] or not layout.header:
+            source.first_row = FirstRow(source.place(line), values, bool(layout.header))
+    quoted = (row for row in layout.rows if any(field.startswith('"') for field in row.fields))
+    if not layout.dialect.quotes and options.quotes is None and (row := next(quoted, None)):
         logger.warning(
-            "%s:%d: quotes are kept as part of the names. If they enclose fields, use --quotes.",
-            *(layout.path, row.line),
+            "%s: quotes are kept as part of the names. If they enclose fields, use --quotes.",
+            source.place(row.line),
         )
 
 
-def _load_row_by_row(
-    db: duckdb.DuckDBPyConnection, table: str, layout: Layout, dropped: Counter[str]
-) -> None:
-    """Slower, but it reads any encoding and line endings, and names the line of a bad row."""
-    if layout.path.stat().st_size > _SLOW_BYTES:
-        logger.info("%s is not plain, regular UTF-8, so reading it takes longer.", layout.path)
-    insert_rows(db, table, (row.fields for row in layout.rows(dropped)), layout.positions)
+def check_count(source: Source, stated: int, found: int) -> None:
+    """For formats that say how many rows they have."""
+    if stated != found and not source.dropped["bad row"]:
+        raise UserError(
+            f"{source.name}: its first line promises {stated:,} rows, and {found:,} follow. If the "
+            "file is whole, correct that line."
+        )

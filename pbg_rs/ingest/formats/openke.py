@@ -2,111 +2,93 @@
 
 import dataclasses
 import re
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
-from pbg_rs.ingest.columns import EDGES
-from pbg_rs.ingest.formats import delimited
-from pbg_rs.ingest.formats.source import Source, insert_rows
-from pbg_rs.ingest.layout import detect_layout
-from pbg_rs.ingest.options import ReadOptions
-from pbg_rs.ingest.text import read_lines
-from pbg_rs.ingest.values import find_fault
+from pbg_rs.ingest.columns import Schema
+from pbg_rs.ingest.formats import delimited, text
+from pbg_rs.ingest.formats.dialect import Dialect
+from pbg_rs.ingest.formats.layout import Layout
+from pbg_rs.ingest.source import Batch, Source, replace_column
 
-_COLUMNS = {"head": "1", "tail": "2", "relation": "3"}
-_NAME_FILES = {"entity": "entity2id.txt", "relation": "relation2id.txt"}
-_KINDS = {"head": "entity", "tail": "entity", "relation": "relation"}
+_ENTITIES, _RELATIONS = "entity2id.txt", "relation2id.txt"
+_NAME_FILES = {"head": _ENTITIES, "tail": _ENTITIES, "relation": _RELATIONS}
+_NUMBER = r"\d{1,18}"
 
 
-def is_folder(path: Path) -> bool:
-    return (path / _NAME_FILES["entity"]).exists() and split_file(path, "train").exists()
-
-
-def split_file(folder: Path, split: str) -> Path:
-    return folder / f"{split}2id.txt"
+def split_file(folder: Path, split: str) -> Path | None:
+    path = folder / f"{split}2id.txt"
+    return path if recognises(path) and path.exists() else None
 
 
 def recognises(path: Path) -> bool:
-    return path.name.endswith("2id.txt") and path.with_name(_NAME_FILES["entity"]).exists()
+    return path.name.endswith("2id.txt") and path.with_name(_ENTITIES).exists()
 
 
-def load(db: duckdb.DuckDBPyConnection, table: str, path: Path, options: ReadOptions) -> Source:
-    for kind, file_name in _NAME_FILES.items():
-        _load_names(db, f"{table}_{kind}", path.with_name(file_name), kind, options)
-    count_line, count = _stated_count(path, options)
-    options = dataclasses.replace(
-        options, columns=_COLUMNS, header=False, skip=count_line, type_prefix=None
-    )
-    numbers = delimited.load(db, f"{table}_numbers", path, options)
-    _check_count(path, count, len(db.table(numbers.table)) + numbers.dropped["bad row"])
-    for role, kind in _KINDS.items():
-        unknown = db.execute(
-            f"SELECT {role} FROM {numbers.table} ANTI JOIN {table}_{kind} ON {role} = id"
-            f" ORDER BY {numbers.table}.rowid LIMIT 1"
-        ).fetchall()
-        if unknown:
-            [(value,)] = unknown
-            layout = detect_layout(path, EDGES, options)
-            rows = layout.rows(Counter())
-            line = next(row.line for row in rows if row.fields[layout.positions[role]] == value)
-            raise UserError(
-                f"{path}:{line}: the {role} {value!r} is not in {_NAME_FILES[kind]}. The "
-                "order of a row is head, tail, relation."
-            )
-    names = ", ".join(f"{role}s.name AS {role}" for role in _KINDS)
-    joins = " ".join(
-        f"JOIN {table}_{k} {role}s ON {role} = {role}s.id" for role, k in _KINDS.items()
-    )
-    db.execute(f"CREATE TABLE {table} AS SELECT {names} FROM {numbers.table} {joins}")
-    db.execute(f"DROP TABLE {numbers.table}")
-    return Source(str(path), table, _COLUMNS, numbers.dropped)
+def read(source: Source, path: Path) -> Iterator[Batch]:
+    names = {file: _read_names(source, path.with_name(file)) for file in (_ENTITIES, _RELATIONS)}
+    source.positions = {role: place for place, role in enumerate(_NAME_FILES)}
+    layout = Layout(Dialect(" "), None, [], len(_NAME_FILES), 0)
+    for batch in delimited.select(source, layout, _counted_lines(source, path)):
+        for role, file in _NAME_FILES.items():
+            batch = _look_up(source, batch, role, names[file])
+        yield batch
 
 
-def _load_names(
-    db: duckdb.DuckDBPyConnection, table: str, path: Path, kind: str, options: ReadOptions
-) -> None:
-    db.execute(f"CREATE TABLE {table} (name VARCHAR, id VARCHAR, line BIGINT)")
-    count_line, count = _stated_count(path, options)
-    entries = _read_names(path, count_line, "head" if kind == "entity" else kind, options)
-    insert_rows(db, table, entries, {"name": 0, "id": 1, "line": 2})
-    _check_count(path, count, len(db.table(table)))
-    for column in ("id", "name"):
-        twice = db.execute(
-            f"SELECT max(line), {column} FROM {table} GROUP BY 2 HAVING count(*) > 1 LIMIT 1"
-        ).fetchall()
-        if twice:
-            [(line, value)] = twice
-            raise UserError(f"{path}:{line}: the {column} {value!r} is listed twice.")
+def _look_up(source: Source, batch: Batch, role: str, names: Batch) -> Batch:
+    ids, known = _numbers(batch[role]), names["id"].to_numpy()
+    places = np.searchsorted(known, ids).clip(max=len(known) - 1)
+    is_unknown = known[places] != ids
+    fault = f"is not in {_NAME_FILES[role]} (the order of a row is head, tail, relation)"
+    batch = source.reject(batch, is_unknown, lambda row: f"the {role} {row[role]!r} {fault}")
+    return replace_column(batch, role, names["name"].take(places[~is_unknown]))
 
 
-def _read_names(
-    path: Path, skip: int, role: str, options: ReadOptions
-) -> Iterator[tuple[str, str, int]]:
-    for number, line in enumerate(read_lines(path, options.encoding), 1):
-        if number > skip and line.strip():
-            # The name may hold the separator, so no CSV dialect fits.
-            *name, identifier = line.rsplit(maxsplit=1)
-            if not name or not identifier.isdecimal():
-                raise UserError(f"{path}:{number}: expected a name and then its number.")
-            if fault := find_fault(role, name[0], options.type_prefix):
-                raise UserError(f"{path}:{number}: {fault}.")
-            yield name[0], identifier, number
+def _read_names(edges: Source, path: Path) -> Batch:
+    """The columns `name` and `id`, in the order of the ids."""
+    options = dataclasses.replace(edges.options, skip_bad_rows=False)
+    source, batches = Source(str(path), Schema(("entity",)), options), []
+    for lines in _counted_lines(source, path):
+        # The name may hold the separator, so no CSV dialect fits.
+        parts = pc.extract_regex(lines["text"], rf"^(?P<name>.*\S)\s+(?P<id>{_NUMBER})\s*$")
+        source.reject(lines, parts.is_null(), lambda _: "expected a name and then its number")
+        columns = [
+            lines["line"],
+            parts.field("name").cast(pa.large_string()),
+            _numbers(parts.field("id")),
+        ]
+        batches.append(pa.record_batch(columns, names=["line", "name", "id"]))
+    if not any(map(len, batches)):
+        raise UserError(f"{path} has no rows.")
+    return _sort_distinct(source, _sort_distinct(source, pa.concat_batches(batches), "name"), "id")
 
 
-def _stated_count(path: Path, options: ReadOptions) -> tuple[int, int | None]:
-    """The line that gives the number of rows, and that number; (0, None) if there is none."""
-    lines = enumerate(read_lines(path, options.encoding), 1)
-    number, first = next(((number, line) for number, line in lines if line.strip()), (0, ""))
-    return (number, int(first)) if re.fullmatch(r"\s*\d{1,18}\s*", first) else (0, None)
+def _sort_distinct(source: Source, names: Batch, key: str) -> Batch:
+    names = names.sort_by(key)
+    is_twice = pc.equal(names[key][1:], names[key][:-1])
+    source.reject(names[1:], is_twice, lambda row: f"the {key} {row[key]!r} is listed twice")
+    return names
 
 
-def _check_count(path: Path, stated: int | None, found: int) -> None:
-    if stated not in (None, found):
-        raise UserError(
-            f"{path}: its first line promises {stated:,} rows, and {found:,} follow. If the file "
-            "is whole, correct that line."
-        )
+def _counted_lines(source: Source, path: Path) -> Iterator[Batch]:
+    """The lines that are not blank, checked against the count that the first may give."""
+    stated, found = None, 0
+    for lines in text.read_lines(source, path):
+        lines = lines.filter(pc.not_equal(pc.ascii_trim_whitespace(lines["text"]), ""))
+        first = "".join(lines["text"][:1].to_pylist()).strip()
+        if not found and stated is None and re.fullmatch(_NUMBER, first):
+            stated, lines = int(first), lines[1:]
+        found += len(lines)
+        yield lines
+    delimited.check_count(source, found if stated is None else stated, found)
+
+
+def _numbers(digits: pa.Array) -> np.ndarray:
+    """-1 for anything else."""
+    is_number = pc.match_substring_regex(digits, f"^{_NUMBER}$")
+    return pc.if_else(is_number, digits, None).cast(pa.int64()).fill_null(-1).to_numpy()

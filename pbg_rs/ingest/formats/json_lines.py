@@ -1,0 +1,63 @@
+"""JSON Lines: an object, or an array, on each line."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pbg_rs.errors import UserError
+from pbg_rs.ingest.source import Batch, Source
+
+# Numbers stay as they are written, because they may be names.
+_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
+
+
+def recognises(source: Source, lines: list[str]) -> bool:
+    first = "".join(lines[:1]).strip()
+    is_start = first in ("[", "{") or first.startswith(('[{"', '[["', "[ {"))
+    record = _parse(first)
+    values = record.values() if isinstance(record, dict) else record
+    if is_start or (record and all(isinstance(value, list | dict) for value in values)):
+        raise UserError(
+            f"{source.name} is one JSON document. Save it as JSON Lines, an edge a line."
+        )
+    return bool(record) or first.startswith('{"')
+
+
+def read(source: Source, sample: Batch, lines: Iterator[Batch]) -> Iterator[Batch]:
+    first = [record for record in map(_parse, sample["text"].to_pylist()) if record] or [{}]
+    keys = list(dict.fromkeys(key for record in first for key in record))
+    rows = [[_as_text(record.get(key)) or "" for key in keys] for record in first]
+    is_named = all(isinstance(key, str) for key in keys)
+    source.locate(keys if is_named else (), rows, source.place(sample["line"][0].as_py()))
+    wanted = {role: keys[at] if at < len(keys) else None for role, at in source.positions.items()}
+    for batch in lines:
+        batch = batch.filter(pc.not_equal(pc.ascii_trim_whitespace(batch["text"]), ""))
+        records = [*map(_parse, batch["text"].to_pylist())]
+        for role, key in wanted.items():
+            values = [_as_text(record.get(key)) for record in records]
+            batch = batch.append_column(role, pa.array(values, pa.string()))
+        bad = pa.array([not record for record in records], pa.bool_())
+        batch = source.reject(batch, bad, lambda row: f"{row['text'][:200]!r} is not a JSON object")
+        yield batch.drop_columns("text")
+
+
+def _parse(line: str) -> dict[Any, Any]:
+    """An array's keys are its places. Empty for anything else."""
+    try:
+        record = _decode(line)
+        if "\\u" in line:
+            json.dumps(record, ensure_ascii=False).encode()  # half a surrogate pair is no text
+    except (ValueError, RecursionError):
+        return {}
+    if isinstance(record, list):
+        return dict(enumerate(record))
+    return record if isinstance(record, dict) else {}
+
+
+def _as_text(value: object) -> str | None:
+    return (
+        value if isinstance(value, str) else str(value).lower() if isinstance(value, bool) else None
+    )

@@ -1,0 +1,215 @@
+"""All of a graph's inputs in DuckDB, as one view of text, `triples`."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from pbg_rs.errors import UserError
+from pbg_rs.ingest import formats, roles
+from pbg_rs.ingest.columns import EDGES, END_TYPES, ENDS, NO_COLUMN, TRIPLE
+from pbg_rs.ingest.formats import openke
+from pbg_rs.ingest.options import ReadOptions
+from pbg_rs.ingest.source import Batch, Source
+from pbg_rs.ingest.workspace import insert
+
+logger = logging.getLogger(__name__)
+
+SPLITS = ("train", "valid", "test")
+FALSE = "_false"
+
+_INSERT_BYTES = 32 * 10**6  # DuckDB spends milliseconds on any statement
+_SAMPLE_ROWS = 20_000
+
+
+@dataclass
+class Loaded:
+    """An input's table, and what is true of all its rows but is not in their columns."""
+
+    split: str
+    table: str
+    source: Source
+    sample: dict[str, list[Any]]  # by role: evenly spaced rows, from the first
+    relation: str | None = None
+    types: tuple[str, str] | None = None
+
+    def describe(self) -> dict[str, Any]:
+        """For the summary: where the roles were, and the first edge as it was understood."""
+        source, prefix = self.source, self.source.options.type_prefix
+        edge = {role: values[0] for role, values in self.sample.items() if values}
+        edge |= {"relation": self.relation} if self.relation else {}
+        types = [edge.get(end, "").split(prefix)[0] for end in ENDS] if prefix else self.types
+        edge |= zip(END_TYPES, types or (), strict=False)
+        used = source.positions.values()
+        return {
+            "name": source.name,
+            "columns": source.columns,
+            "unused": [name for at, name in enumerate(source.headings) if name and at not in used],
+            "first_edge": {r: edge[r] for r in EDGES.roles + EDGES.named_only if r in edge},
+        }
+
+
+def load_inputs(
+    db: duckdb.DuckDBPyConnection, inputs: Mapping[str, Any], options: ReadOptions, known: int
+) -> list[Loaded]:
+    """Each split's files or frames. `known` counts the entities of a graph that they extend."""
+    db.execute("CREATE TABLE relation_names (relation UINTEGER, name VARCHAR)")
+    listed, loaded = _list_inputs(inputs), list[Loaded]()
+    # A blank node belongs to its file, but one file for each split is one document cut up.
+    is_one_document = all(len(items) < 2 for items in listed.values())
+    for split, items in listed.items():
+        for item in items:
+            source = Source(
+                str(item) if isinstance(item, Path) else f"the {split} table", EDGES, options
+            )
+            document = 0 if is_one_document else len(loaded)
+            source.blank_node_suffix = f"#{known + document}" if known + document else ""
+            table = f"input_{len(loaded)}"
+            loaded.append(Loaded(split, table, source, _load(db, table, source, item)))
+            if split == "train":
+                _check_roles(loaded[-1])
+    _check_flags(loaded, options)
+    return loaded
+
+
+def create_triples(db: duckdb.DuckDBPyConnection, loaded: list[Loaded]) -> None:
+    """Its columns are folder, head, relation (as in `relation_names`), tail, weight, and head_type
+    and tail_type ('' if untyped)."""
+    folders = (*SPLITS, *(split + FALSE for split in SPLITS))
+    db.execute(f"CREATE TYPE folder AS ENUM {folders}")
+    db.execute(f"CREATE VIEW triples AS {_union([_select(db, one) for one in loaded])}")
+    for one in (one for one in loaded if one.source.may_have_comments):
+        [(count,)] = db.execute(
+            f"DELETE FROM {one.table} WHERE commented AND head NOT IN (SELECT tail FROM triples)"
+        ).fetchall()
+        one.source.dropped["comment"] += count
+    for split in dict.fromkeys(one.split for one in loaded):
+        if not db.sql(f"FROM triples WHERE folder = '{split}' LIMIT 1").fetchall():
+            raise UserError(f"--{split} has no rows but comments, or rows that are labelled false.")
+
+
+def _list_inputs(inputs: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Each split's paths and frames. An OpenKE folder supplies the splits that are not given."""
+    listed = {}
+    for split in SPLITS:
+        given = inputs.get(split)
+        is_many = isinstance(given, list | tuple) and not any(map(_is_row, given[:1]))
+        items = [] if given is None else given if is_many else [given]
+        listed[split] = [Path(x) if isinstance(x, str | os.PathLike) else x for x in items]
+
+    def file_of(item: Any, split: str) -> Path | None:
+        return openke.split_file(item, split) if isinstance(item, Path) else None
+
+    implied = {
+        split: [*filter(None, (file_of(x, split) for x in listed["train"]))] for split in SPLITS
+    }
+    return {s: [file_of(x, s) or x for x in items] or implied[s] for s, items in listed.items()}
+
+
+def _is_row(item: Any) -> bool:
+    return isinstance(item, list | tuple | np.ndarray) and all(map(np.isscalar, item[:1]))
+
+
+def _load(db: duckdb.DuckDBPyConnection, table: str, source: Source, item: Any) -> dict[str, list]:
+    """Fill a new table, and return a sample of it."""
+    sample, step = None, 1
+    for rows in _gather(formats.read(source, item)):
+        rows, picked = rows.drop_columns("line"), np.arange(0, len(rows), step)
+        if "commented" in rows.column_names and source.may_have_comments:
+            picked = picked[~rows["commented"].to_numpy()[picked]]
+        sample = pa.concat_tables(
+            [*filter(None, [sample]), rows.select(source.positions).take(picked)]
+        )
+        thinning = -(-len(sample) // _SAMPLE_ROWS) or 1
+        sample, step = sample.take(np.arange(0, len(sample), thinning)), step * thinning
+        if "relation" in source.positions:
+            codes = _encode_relations(db, rows["relation"])
+            rows = rows.drop_columns("relation").append_column("relation", pa.array(codes))
+        insert(db, table, rows)
+    return sample.to_pydict() if sample is not None else {}
+
+
+def _gather(batches: Iterable[Batch]) -> Iterator[pa.Table]:
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch)
+        if (size := size + batch.nbytes) > _INSERT_BYTES:
+            yield pa.Table.from_batches(held)
+            held, size = [], 0
+    if held:
+        yield pa.Table.from_batches(held)
+
+
+def _encode_relations(db: duckdb.DuckDBPyConnection, names: pa.ChunkedArray) -> np.ndarray:
+    """Relations are few and their names long, so rows hold numbers. A name may get several."""
+    chunks, first = names.dictionary_encode().chunks, len(db.table("relation_names"))
+    distinct = chunks[-1].dictionary
+    insert(db, "relation_names", {"relation": first + np.arange(len(distinct)), "name": distinct})
+    return np.concatenate([chunk.indices for chunk in chunks]).astype(np.uint32) + first
+
+
+def _check_roles(loaded: Loaded) -> None:
+    source, sample = loaded.source, loaded.sample
+    if not (source.by_position and sample.get("relation")):
+        return
+    if reason := roles.contradiction(*(sample[role] for role in TRIPLE)):
+        problem = f"{source.name} does not look like head, relation, tail: {reason}"
+        samples = {source.positions[role]: sample[role] for role in TRIPLE}
+        raise roles.refusal(problem, source.first_rows, source.headings, samples)
+
+
+def _check_flags(loaded: list[Loaded], options: ReadOptions) -> None:
+    """Refuse a flag that has had no effect."""
+    for role in ("label", "weight"):
+        lacking = [one for one in loaded if role not in one.source.positions]
+        needy = [one for one in lacking if one.split == "train" and role == "weight"]
+        column = options.columns.get(role, NO_COLUMN)
+        if column != NO_COLUMN and (needy or len(lacking) == len(loaded)):
+            subject = f"{needy[0].source.name} lacks" if needy else "No file has"
+            raise UserError(f"{subject} the column {column!r} that --{role}-column names.")
+    given = [
+        name
+        for name in ("separator", "header", "quotes", "trim")
+        if getattr(options, name) is not None
+    ]
+    if given and not any(one.source.is_delimited for one in loaded):
+        logger.warning("--%s has no effect: it is for TSV and CSV files.", given[0])
+
+
+def _union(selects: list[str]) -> str:
+    """Nested in halves, because a chain of a thousand files is too deep for DuckDB."""
+    if len(selects) == 1:
+        return selects[0]
+    half = len(selects) // 2
+    return f"({_union(selects[:half])}) UNION ALL ({_union(selects[half:])})"
+
+
+def _select(db: duckdb.DuckDBPyConnection, loaded: Loaded) -> str:
+    positions, prefix = loaded.source.positions, loaded.source.options.type_prefix
+
+    def variable(name: str, value: str) -> str:
+        db.execute(f"SET VARIABLE {loaded.table}_{name} = ?", [value])
+        return f"getvariable('{loaded.table}_{name}')"
+
+    folder = f"'{loaded.split}'::folder"
+    if "label" in positions:
+        folder = f"if(label, {folder}, '{loaded.split}{FALSE}'::folder)"
+    relation = (
+        _encode_relations(db, pa.chunked_array([[loaded.relation]]))[0]
+        if loaded.relation
+        else "relation"
+    )
+    types = [role if role in positions else "''" for role in END_TYPES]
+    if loaded.types:
+        types = [*map(variable, END_TYPES, loaded.types)]
+    elif prefix:
+        types = [f"split_part({end}, {variable('prefix', prefix)}, 1)" for end in ENDS]
+    return f"""SELECT {folder} AS folder, head, {relation}::UINTEGER AS relation, tail,
+        {"weight" if "weight" in positions else "1::FLOAT"} AS weight,
+        {types[0]} AS head_type, {types[1]} AS tail_type FROM {loaded.table}"""
