@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from pbg_rs.errors import UserError
-from pbg_rs.storage.checksums import checksums_under
 from pbg_rs.storage.files import read_json, write_manifest
 from pbg_rs.storage.staging import entries, staged_folder
 
@@ -19,12 +18,8 @@ def output_folder(out: Path, kind: str, overwrite: bool) -> Iterator[tuple[Path,
     _require_room(out, kind, overwrite)
     with staged_folder(out, MANIFEST) as folder:
         manifest: dict[str, Any] = {"kind": kind}
-        try:
-            yield folder, manifest
-        except OSError as error:
-            raise OSError(f"{out} could not be written: {error.strerror or error}") from error
-        checksums = checksums_under(folder)
-        manifest |= {"files": list(checksums), "checksums": checksums}
+        yield folder, manifest
+        manifest["files"] = sorted(path.name for path in folder.iterdir())
         write_manifest(folder / MANIFEST, manifest)
         _require_room(out, kind, overwrite)  # again: writing can take hours
 

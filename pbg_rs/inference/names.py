@@ -38,7 +38,10 @@ class Names:
         graph.require_relation_names()
         self.graph, self.labels = graph, labels or Labels()
         is_small = graph.entity_total <= _MOST_NAMES_HELD
-        self._read = functools.lru_cache(None if is_small else 1)(self._read_partition)
+        # The garbage collector would walk through a list again and again.
+        self._read = functools.lru_cache(None if is_small else 1)(
+            lambda entity_type, part: tuple(graph.names(entity_type, part))
+        )
         self._relations: dict[str, list[int]] = {}
         for number, relation in enumerate(graph.relations):
             self._relations.setdefault(relation.name, []).append(number)
@@ -122,10 +125,6 @@ class Names:
             held = self._read(entity_type, part)
             names[rows] = [held[place] for place in (indexes[rows] - offsets[part]).tolist()]
         return names
-
-    def _read_partition(self, entity_type: str, part: int) -> tuple[str, ...]:
-        # The garbage collector would walk through a list again and again.
-        return tuple(self.graph.names(entity_type, part))
 
     def _find(self, texts: Iterable[str | None]) -> dict[str, list[Entity]]:
         """The entities that each text can mean."""

@@ -18,6 +18,7 @@ from pbg_rs.inference.queries import trained_relations
 from pbg_rs.inference.top import Found
 from pbg_rs.search.rescoring import Rescorer
 from pbg_rs.search.shortlists import Effort, Shortlister, cell_count
+from pbg_rs.storage.checksums import checksums_under
 from pbg_rs.storage.edges import Edges
 from pbg_rs.storage.files import read_manifest
 from pbg_rs.storage.graph import RHS
@@ -54,6 +55,7 @@ def build_index(
                 for relation, side in itertools.product(numbers, dict.fromkeys(sides))
             ],
         }
+        manifest["checksums"] = checksums_under(folder)
     return read_manifest(out / MANIFEST)
 
 

@@ -17,7 +17,8 @@ from pbg_rs.storage import identity
 from pbg_rs.storage.checksums import checksum_of_json
 from pbg_rs.storage.files import read_json, read_json_lines, read_manifest
 from pbg_rs.storage.graph import MANIFEST as GRAPH_MANIFEST
-from pbg_rs.storage.graph import REPAIR, Graph, local_path
+from pbg_rs.storage.graph import Graph, local_path
+from pbg_rs.storage.graph_files import REPAIR
 from pbg_rs.storage.stamps import RESTORE, ModelFile, Partition
 from pbg_rs.storage.untrained import Untrained
 
@@ -59,7 +60,14 @@ def committed_version(folder: Path) -> int:
 def read_config(folder: Path) -> dict[str, Any]:
     """The latest run's values for PBG's keys and ours."""
     manifest = read_manifest(folder / MANIFEST, RESTORE) if (folder / MANIFEST).exists() else {}
-    return {**manifest.get("config", {}), **read_json(folder / CONFIG, RESTORE)}
+    config = {**manifest.get("config", {}), **read_json(folder / CONFIG, RESTORE)}
+    for name, entity in config["entities"].items():  # PBG's unreleased main adds this key
+        if entity.pop("dimension", None) not in (None, config["dimension"]):
+            raise UserError(
+                f"{folder} gives the entity type {name!r} a dimension of its own. Only PBG's "
+                "unreleased main can do that, and pbg_rs cannot read it."
+            )
+    return config
 
 
 def trained_fingerprint(folder: Path) -> str | None:

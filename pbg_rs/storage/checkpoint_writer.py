@@ -54,10 +54,11 @@ class CheckpointWriter:
     def locked(self) -> Iterator[None]:
         """Create the folder and lock it. A failed write leaves no part of its version behind."""
         with sole_writer(self.folder) as self._lock:
+            found = self._versions().values()
             try:
                 yield
             except OSError:
-                self.prune()
+                self.prune(*found)
                 raise
 
     def write_partition(
@@ -130,9 +131,13 @@ class CheckpointWriter:
         """Delete the versions that are neither committed nor preserved."""
         self._require_lock()
         keep = {*also_keep, *map(committed_version, (self.folder, *self.folder.glob("epoch_*")))}
-        for path in self.folder.iterdir():
-            if (match := _VERSIONED.fullmatch(path.name)) and int(match[1]) not in keep:
+        for path, version in self._versions().items():
+            if version not in keep:
                 path.unlink(missing_ok=True)
+
+    def _versions(self) -> dict[Path, int]:
+        matches = {path: _VERSIONED.fullmatch(path.name) for path in self.folder.iterdir()}
+        return {path: int(match[1]) for path, match in matches.items() if match}
 
     def _require_lock(self) -> None:
         if self._lock is not None:

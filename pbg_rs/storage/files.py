@@ -35,7 +35,14 @@ def writing(path: Path) -> Iterator[None]:
     except OSError as error:
         with suppress(OSError):
             path.unlink()
-        raise OSError(f"{path} could not be written: {error.strerror or error}") from error
+        raise write_failure(path, error) from error
+
+
+def write_failure(path: Path, cause: OSError) -> OSError:
+    reason = os.strerror(cause.errno) if cause.errno else cause
+    failure = OSError(f"{path} could not be written: {reason}")
+    failure.errno = cause.errno
+    return failure
 
 
 def sync(path: Path) -> None:
@@ -58,9 +65,11 @@ def staged_text(path: Path, text: str) -> Iterator[None]:
     """The text is on disk before the block, and takes the file's place if the block succeeds."""
     draft = path.with_name(f".{path.name}.tmp")
     try:
-        with writing(draft):
+        try:
             draft.write_text(text, encoding="utf-8")
             sync(draft)
+        except OSError as error:
+            raise write_failure(path, error) from error
         yield
         draft.replace(path)
     finally:

@@ -13,6 +13,7 @@ from pbg_rs.errors import UserError, suggest
 from pbg_rs.storage.checksums import StoredFile, checksums_under
 from pbg_rs.storage.edges import Bucket, BucketReader, Edges, bucket_file
 from pbg_rs.storage.files import read_manifest, write_manifest
+from pbg_rs.storage.graph_files import REPAIR, GraphFiles
 
 MANIFEST = "graph.json"
 MAX_PARTITIONS = 256
@@ -20,10 +21,6 @@ RELATION_COUNT = "dynamic_rel_count.txt"
 RELATION_NAMES = "dynamic_rel_names.json"
 
 LHS, RHS = 0, 1
-
-REPAIR = "Run the same `pbg-rs import` again: it repairs the graph, and keeps the model."
-
-_PUT_BACK = "If the model was trained with it, put back the file that it was trained with."
 
 _PIECE_EDGES = 2**17
 _SMALL_BUCKET = 2**15
@@ -61,7 +58,7 @@ class Graph:
 
     An entity's *index* is its place among all entities of its type, partition after partition.
     `layout` needs the config's keys `entities`, `relations` and `dynamic_relations`.
-    Every file is read through `_file`, which checks it against any checksum that is known.
+    Every file is read through `files`, which checks it against any checksum that is known.
     """
 
     def __init__(self, folder: Path, layout: Mapping[str, Any]) -> None:
@@ -71,8 +68,8 @@ class Graph:
         path = folder / MANIFEST
         # What `pbg-rs import` recorded; empty for a graph that PBG's importer wrote.
         self.manifest: dict[str, Any] = read_manifest(path, REPAIR) if path.exists() else {}
-        self._homes: dict[Path, Path] = {}
-        self._files: dict[Path, dict[str, StoredFile]] = {}  # by resolved folder, then by name
+        splits = *self.splits.values(), *self.false_splits.values()
+        self.files = GraphFiles(folder, self.manifest, splits)
         self._readers: dict[tuple[Path, Bucket], BucketReader] = {}
         self.dynamic: bool = layout.get("dynamic_relations", False)
         self._declared_relations = layout["relations"]
@@ -87,8 +84,8 @@ class Graph:
         declared = [Relation(r["name"], (r["lhs"], r["rhs"])) for r in self._declared_relations]
         if not self.dynamic:
             return declared
-        count = _read_count(self._file(self.folder / RELATION_COUNT))
-        file = self._file(self.folder / RELATION_NAMES)
+        count = _read_count(self.files[self.folder / RELATION_COUNT])
+        file = self.files[self.folder / RELATION_NAMES]
         # PBG trains without names. Whatever takes or gives one calls `require_relation_names`.
         is_named = self.manifest or file.exists()
         names = _read_names(file, count) if is_named else [f"(number {n})" for n in range(count)]
@@ -114,7 +111,7 @@ class Graph:
         return sum(map(self.entity_count, self.counts))
 
     def names(self, entity_type: str, partition: int) -> list[str]:
-        file = self._file(names_file(self.folder, entity_type, partition))
+        file = self.files[names_file(self.folder, entity_type, partition)]
         return _read_names(file, self.counts[entity_type][partition])
 
     def stream_names(self, entity_type: str) -> Iterator[str]:
@@ -124,20 +121,15 @@ class Graph:
 
     def require_relation_names(self) -> None:
         if self.dynamic:
-            self._file(self.folder / RELATION_NAMES).verify()
+            self.files[self.folder / RELATION_NAMES].verify()
 
     @property
     def names_files(self) -> list[StoredFile]:
         paths = [names_file(self.folder, *key) for key in self.partitions]
-        return [self._file(path) for path in (*paths, self.folder / RELATION_NAMES)]
+        return [self.files[path] for path in (*paths, self.folder / RELATION_NAMES)]
 
     def bucket_files(self, folder: Path) -> list[StoredFile]:
-        return [self._file(bucket_file(folder, bucket)) for bucket in self.buckets]
-
-    def expect(self, folder: Path, checksums: Mapping[str, str]) -> None:
-        """Refuse to read these files of a folder if they have other checksums."""
-        for name, checksum in checksums.items():
-            self._file(folder / name).expect(checksum)
+        return [self.files[bucket_file(folder, bucket)] for bucket in self.buckets]
 
     def keep(self, folders: Iterable[Path]) -> None:
         """Go on reading these names and edges, even if the graph is deleted or replaced."""
@@ -147,8 +139,7 @@ class Graph:
 
     def has_edges_in(self, folder: Path) -> bool:
         """Whether the folder is there, or its files are kept."""
-        known = self._files.get(self._home(folder), {}).values()
-        return folder.is_dir() or any(file.is_kept for file in known)
+        return folder.is_dir() or self.files.keeps_any_in(folder)
 
     def partition_in(self, bucket: Bucket, side: int, entity_type: str) -> int:
         """An unpartitioned type belongs to every bucket."""
@@ -163,7 +154,7 @@ class Graph:
 
     def require_declared_relations(self) -> None:
         """Edges name relations by their place, so a config must list them as they were imported."""
-        file = self._file(self.folder / RELATION_NAMES)
+        file = self.files[self.folder / RELATION_NAMES]
         names = [relation.name for relation in self.relations]
         if not self.dynamic and file.exists() and file.read_json() != names:
             raise UserError(
@@ -220,8 +211,8 @@ class Graph:
 
     def split_name(self, folder: Path) -> str | None:
         """The split that a folder is, if any."""
-        names = {self._home(path): name for name, path in self.splits.items()}
-        return names.get(self._home(folder))
+        names = {self.files.resolve(path): name for name, path in self.splits.items()}
+        return names.get(self.files.resolve(folder))
 
     def split(self, name: str) -> Path:
         """The folder of a split, given its name or its path."""
@@ -300,42 +291,20 @@ class Graph:
         first: dict[str, int] = {}
         return np.array([first.setdefault(r.name, i) for i, r in enumerate(self.relations)])
 
-    def _home(self, folder: Path) -> Path:
-        if folder not in self._homes:
-            self._homes[folder] = folder.resolve()
-        return self._homes[folder]
-
-    @cached_property
-    def _prefixes(self) -> dict[Path, str]:
-        """For each of the graph's own folders, how its files' keys in the manifest begin."""
-        folders = [*self.splits.values(), *self.false_splits.values()]
-        return {self._home(self.folder): ""} | {self._home(f): f"{f.name}/" for f in folders}
-
-    def _file(self, path: Path) -> StoredFile:
-        files = self._files.setdefault(self._home(path.parent), {})
-        if path.name not in files:
-            prefix = self._prefixes.get(self._home(path.parent))
-            is_imported = self.manifest and prefix is not None
-            checksums = self.manifest.get("checksums", {}) if is_imported else {}
-            checksum = checksums.get(f"{prefix}{path.name}")
-            advice = REPAIR if is_imported else _PUT_BACK
-            files.setdefault(path.name, StoredFile(path.absolute(), advice, checksum))
-        return files[path.name]
-
     def _reader(self, folder: Path, bucket: Bucket) -> BucketReader | None:
         """None for an empty bucket that has no file, as PBG's importer leaves it.
 
         Ours writes every file, so there a gap is a loss.
         """
         if not (reader := self._readers.get((folder, bucket))):
-            file = self._file(bucket_file(folder, bucket))
+            file = self.files[bucket_file(folder, bucket)]
             if not (self.manifest or file.exists()) and self._has_buckets(folder):
                 return None
             reader = self._readers[folder, bucket] = BucketReader(file)
         return reader
 
     def _has_buckets(self, folder: Path) -> bool:
-        return any(self._file(bucket_file(folder, bucket)).exists() for bucket in self.buckets)
+        return any(self.files[bucket_file(folder, bucket)].exists() for bucket in self.buckets)
 
     def _lookup(
         self, by_partition: Mapping[str, Any], bucket: Bucket, side: int, rel: np.ndarray
@@ -349,8 +318,8 @@ class Graph:
         return by_type if len(names) == 1 else by_type[self.type_ids[side][rel]]
 
     def _read_counts(self, entity_type: str, partitions: int) -> list[int]:
-        files = (count_file(self.folder, entity_type, part) for part in itertools.count())
-        found = list(itertools.takewhile(StoredFile.exists, map(self._file, files)))
+        files = (self.files[count_file(self.folder, entity_type, p)] for p in itertools.count())
+        found = list(itertools.takewhile(StoredFile.exists, files))
         if len(found) != partitions:
             raise UserError(
                 f"The config gives entity type {entity_type!r} {partitions} partition(s), but "

@@ -64,7 +64,7 @@ def bind_edges(graph: Graph, folders: Sequence[Path], identity: Identity) -> lis
             bound.append(graph.splits[edges])
         else:
             bound.append(folder)
-            graph.expect(folder, edges)
+            graph.files.expect(folder, edges)
     return bound
 
 

@@ -1,10 +1,12 @@
 """Folders that appear whole or not at all."""
 
+import errno
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from pbg_rs.storage.files import write_failure
 from pbg_rs.storage.locking import sole_writer
 
 _INSIDE = ".draft.tmp"
@@ -47,6 +49,10 @@ def staged_folder(destination: Path, manifest: str) -> Iterator[Path]:
                 if destination.exists():
                     destination.rename(old)
                 draft.rename(destination)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise write_failure(destination, error) from error
+            raise
         finally:
             shutil.rmtree(workspace, ignore_errors=True)
     with suppress(OSError):  # NFS keeps a deleted file, and so its folder, until it is closed

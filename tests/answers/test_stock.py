@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 from answers.pbg_alone import OPERATORS, save_random_model
 
 import pbg_rs
+from pbg_rs import UserError
 
 
 def assert_same_scores(folder, expected):
@@ -79,3 +81,15 @@ def test_a_run_that_pbg_imported_and_trained_answers_from_another_folder(tmp_pat
     expected = {f"n{i}": -np.linalg.norm(moved - vectors[f"n{i}"]) for i in range(3, 12)}
     answers = pbg_rs.load(tmp_path / "model").predict("n0", "next", k=99)
     assert {a["entity"]: a["score"] for a in answers} == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_dimension_for_each_type_is_read_or_named(tmp_path):
+    save_random_model(tmp_path, ["none"])
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["entities"]["a"]["dimension"] = None
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert pbg_rs.load(tmp_path).similar("a0")
+    config["entities"]["a"]["dimension"] = 4
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(UserError, match="'a' a dimension of its own"):
+        pbg_rs.load(tmp_path)

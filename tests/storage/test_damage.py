@@ -1,5 +1,6 @@
 """Whatever happens to one stored file, an answer is the same or is refused."""
 
+import gc
 import json
 import shutil
 
@@ -126,6 +127,7 @@ def test_an_index_of_a_copy_that_trained_otherwise_is_refused(runs):
 def test_a_loaded_model_keeps_the_graph_that_it_opened(runs, kind, tmp_path):
     original, other, _ = runs[kind]
     run = shutil.copytree(original, tmp_path / "run")
+    gc.collect()  # models of earlier tests may hold the spare descriptors
     model = pbg_rs.load(run / "model").with_index(run / "index")
     shutil.rmtree(run)
     shutil.copytree(other, run)
