@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from pbg_rs.errors import UserError
 from pbg_rs.inference.answers import ROLES, Answer, scored_triples
 from pbg_rs.inference.evaluation import evaluate
-from pbg_rs.inference.labels import Labels
-from pbg_rs.inference.names import Column, Names
+from pbg_rs.inference.names import Column, Names, TypedName
 from pbg_rs.inference.predict import Predictor, Search, search_exactly
 from pbg_rs.inference.similar import similar
 from pbg_rs.inference.trained import Trained
+from pbg_rs.storage.edges import Edges
 
 if TYPE_CHECKING:
     from pbg_rs.inference.interpretation import Interpreter
@@ -46,21 +46,29 @@ class Embeddings:
         told._columns, told._reading = columns or (), options
         return told
 
-    def with_labels(self, *sources: File | Mapping[str, str]) -> "Embeddings":
+    def with_labels(
+        self, *sources: File | Mapping[str, str], columns: Sequence[str | int] = ()
+    ) -> "Embeddings":
         """The same model, with readable labels for its entities and relations.
 
-        Each source is a mapping or a file of names and labels. Queries may then use the labels,
-        and answers carry them.
+        Each source is a mapping, or a file with a name and any number of labels on each row, or in
+        the two `columns`. Queries may then use the labels, and answers carry the first.
         """
-        pairs: list[tuple[str, str]] = []
-        for source in sources:
+
+        def pairs_of(source: File | Mapping[str, str]) -> list[tuple[str, str]]:
             if isinstance(source, Mapping):
-                pairs += source.items()
-            else:
-                table = self._read(source, ["entity", "text"], pick=False)
-                pairs += zip(table["entity"], table["text"], strict=True)
+                return list(source.items())
+            table = self._read(source, ["entity", "text"], columns, ragged=True)
+            if not self._names.among(table["entity"]):
+                advice = " If the names come second, give --columns 2,1."
+                raise UserError(
+                    f"{source}: no row names an entity or a relation of the graph, and then its "
+                    f"label.{advice if self._names.among(table['text']) else ''}"
+                )
+            return list(zip(table["entity"], table["text"], strict=True))
+
         labelled = copy.copy(self)
-        labelled._names = Names(self._trained.graph, Labels(pairs))
+        labelled._names = self._names.with_labels(map(pairs_of, sources))
         return labelled
 
     def with_index(self, folder: File) -> "Embeddings":
@@ -111,11 +119,12 @@ class Embeddings:
         self, file: File, *, k: int = 10, include_known: bool = False, include_self: bool = False
     ) -> list[Answer]:
         """`{"head", "relation", "tail", "answers"}` for each row. A ? or an empty end is asked."""
-        table = self._read(file, ROLES, optional=["head", "tail"])
+        table = self._read(file, ROLES, optional=["relation", "head", "tail"])
         rows = zip(*(table.columns.get(role, [""] * len(table)) for role in ROLES), strict=True)
         queries = [[None if field in ("", "?") else field for field in row] for row in rows]
         predictor = Predictor(self._trained, self._names, k, include_known, include_self)
-        answers = predictor.predict(*_columns(queries), place=table.place, search=self._search)
+        typed = self._with_types(table, *_columns(queries))
+        answers = predictor.predict(*typed, place=table.place, search=self._search)
         return [
             {**dict(zip(ROLES, query, strict=True)), "answers": its_answers}
             for query, its_answers in zip(queries, answers, strict=True)
@@ -127,9 +136,7 @@ class Embeddings:
         If a part is in no training edge, the score is noise, and `"untrained"` lists the part.
         """
         if isinstance(triples, str | os.PathLike):
-            table = self._read(triples, [*ROLES, "label"], optional=["label"])
-            heads, relations, tails = (table[role] for role in ROLES)
-            edges = self._names.edges(heads, relations, tails, table.place)
+            _, edges = self._read_triples(triples)
         else:
             listed = [tuple(triple) for triple in triples]
             if any([isinstance(name, str) for name in triple] != [True] * 3 for triple in listed):
@@ -197,9 +204,8 @@ class Embeddings:
         from pbg_rs.inference.classification import Labelled, classify
 
         def read(file: File) -> Labelled:
-            table = self._read(file, [*ROLES, "label"], optional=["label"])
-            edges = self._names.edges(table["head"], table["relation"], table["tail"], table.place)
-            return Labelled.of(edges, table.truths() if "label" in table else None)
+            table, edges = self._read_triples(file)
+            return Labelled.of(edges, table.columns.get("label"))
 
         given = {"valid": valid, "test": test}
         return classify(self._trained, {s: read(f) for s, f in given.items() if f}, seed)
@@ -251,14 +257,39 @@ class Embeddings:
         pairs = zip(table["entity"], table["text"], strict=True) if table else ()
         return Interpreter(self._trained, self._names, pairs)
 
-    def _read(self, file: File, roles: Sequence[str], pick: bool = True, **schema: Any) -> "Table":
-        # These bring in Arrow, which one query can do without.
-        from pbg_rs.ingest.options import ReadOptions
+    def _read_triples(self, file: File) -> tuple["Table", Edges]:
+        """For a graph of one relation, an edge list will do."""
+        only, *others = {relation.name for relation in self._trained.graph.relations}
+        optional = ["label"] if others else ["relation", "label"]
+        table = self._read(file, [*ROLES, "label"], optional=optional)
+        relations = table.columns.get("relation", [only] * len(table))
+        columns = self._with_types(table, table["head"], relations, table["tail"])
+        return table, self._names.edges(*columns, table.place)
+
+    def _with_types(
+        self, table: "Table", heads: Column, relations: Column, tails: Column
+    ) -> tuple[Column, Column, Column]:
+        def typed(names: Column, role: str) -> Column:
+            if role not in table or self._trained.graph.dynamic:
+                return names
+            pairs = zip(table[role], names, strict=True)
+            return [TypedName(f"{kind}:{name}") if kind and name else name for kind, name in pairs]
+
+        return typed(heads, "head_type"), relations, typed(tails, "tail_type")
+
+    def _read(
+        self,
+        file: File,
+        roles: Sequence[str],
+        columns: Sequence[str | int] | None = None,
+        **schema: Any,
+    ) -> "Table":
+        # This brings in Arrow, which one query can do without.
         from pbg_rs.ingest.tables import read_table
 
-        columns = dict(zip(roles, map(str, self._columns), strict=False)) if pick else {}
+        columns = self._columns if columns is None else columns
         return read_table(
-            Path(file), roles, options=ReadOptions(columns, **self._reading), **schema
+            file, roles, columns=columns, find_names=self._names.among, **schema, **self._reading
         )
 
 

@@ -48,7 +48,7 @@ def predict(
     """Give two of --head, --relation and --tail, and get the best values of the third."""
     if queries and (head, relation, tail) != (None, None, None):
         raise UserError("Give either --queries, or two of --head, --relation and --tail.")
-    model = load(checkpoint, labels, reading)
+    model = load(checkpoint, labels, reading, queries, takes_two_columns=True)
     if index:
         model = model.with_index(index)
     options: dict[str, Any] = {"k": k, "include_known": include_known, "include_self": include_self}
@@ -67,7 +67,7 @@ def score(
     as_json: JsonFlag = False,
 ) -> None:
     """Score each triple of a file. Higher is more plausible."""
-    _print(load(checkpoint, labels, reading).score(file), as_json)
+    _print(load(checkpoint, labels, reading, file).score(file), as_json)
 
 
 @with_reading_flags
@@ -85,14 +85,27 @@ def similar(
     if name is not None and queries is None:
         _print(load(checkpoint, labels, reading).similar(name, k=k, metric=metric), as_json)
     elif name is None and queries is not None:
-        _print(load(checkpoint, labels, reading).similar_file(queries, k=k, metric=metric), as_json)
+        model = load(checkpoint, labels, reading, queries)
+        _print(model.similar_file(queries, k=k, metric=metric), as_json)
     else:
         raise UserError("Give either an entity's name, or --queries.")
 
 
-def load(checkpoint: Path, labels: list[Path] | None, reading: Reading) -> "Embeddings":
+def load(
+    checkpoint: Path,
+    labels: list[Path] | None,
+    reading: Reading,
+    file: Path | None = None,
+    takes_two_columns: bool = False,
+) -> "Embeddings":
+    """--columns is for the command's own `file`, or else for the labels."""
+    if reading and not (file or labels):
+        raise UserError(f"--{next(iter(reading))} says how to read a file, and none is given.")
+    is_pair = len(reading.get("columns", ())) == 2
+    are_for_labels = labels and (not file or (is_pair and not takes_two_columns))
+    columns = reading.pop("columns", ()) if are_for_labels else ()
     model = pbg_rs.load(checkpoint).with_reading(**reading)
-    return model.with_labels(*labels) if labels else model
+    return model.with_labels(*labels, columns=columns) if labels else model
 
 
 def _print(results: list[dict[str, Any]], as_json: bool) -> None:

@@ -34,7 +34,7 @@ def explain(
     """Show what KSR's categories stand for, or how well any model's vectors predict types."""
     if sum(task is not None for task in (entity, query, types)) > 1:
         raise UserError("Give only one of an entity, --query and --types.")
-    model = load(checkpoint, labels, reading)
+    model = load(checkpoint, labels, reading, texts or types, takes_two_columns=True)
     result: Any
     if types is not None:
         result = model.classify_entities(types, seed=seed)

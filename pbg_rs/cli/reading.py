@@ -19,21 +19,22 @@ def _flags(
     header: Annotated[bool | None, Option(help="Whether the first row names the columns.")] = None,
     quotes: Annotated[bool | None, Option(help="Whether double quotes enclose fields.")] = None,
     trim: Annotated[bool | None, Option(help="Whether to strip spaces around fields.")] = None,
-    skip: Annotated[int, Option(help="Lines to pass over at the top of each file.")] = 0,
-    encoding: Annotated[str, Option(help="Of text files, such as cp1252 or utf-16.")] = "utf-8",
+    skip: Annotated[int | None, Option(help="Lines to pass over at the top of each file.")] = None,
+    encoding: Annotated[str | None, Option(help="Such as cp1252. [default: utf-8]")] = None,
 ) -> None:
     """Only its signature is used."""
 
 
 def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command those flags, whose values it gets together as `reading`."""
+    """Give a command those flags, and those that are given together as `reading`."""
     flags = inspect.signature(_flags).parameters
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         reading = {name: arguments.pop(name) for name in flags}
-        if reading["columns"] is not None:
+        reading = {name: value for name, value in reading.items() if value is not None}
+        if "columns" in reading:
             reading["columns"] = reading["columns"].split(",")
         command(reading=reading, **arguments)
 

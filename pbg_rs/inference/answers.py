@@ -58,6 +58,7 @@ def scored_triples(trained: Trained, names: Names, edges: Edges) -> list[Answer]
 
 def add_labels(names: Names, answers: list[Answer], **label_keys: str) -> None:
     """For each key that holds a name, add another that holds its label."""
-    for answer in answers if names.labels else ():
+    for answer in answers if names.labels or names.relation_labels else ():
         for key, label_key in label_keys.items():
-            answer[label_key] = names.labels.of(answer[key])
+            labels = names.relation_labels if key == "relation" else names.labels
+            answer[label_key] = labels.of(answer[key])

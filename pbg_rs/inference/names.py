@@ -1,7 +1,9 @@
 """From the names that users give to indexes, and back."""
 
+import copy
 import functools
 import itertools
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -28,23 +30,57 @@ class Entity(NamedTuple):
     name: str
 
 
+class TypedName(str):
+    """TYPE:NAME, from a file that gives both. It is never itself taken for a name."""
+
+
 class Names:
     """A large graph's names are streamed, one partition at a time.
 
-    Users may give a name; failing that, a label; failing that, TYPE:NAME.
+    Users may give a name; failing that, a label; failing that, TYPE:NAME; failing that, the
+    name with its accents in another Unicode form.
     """
 
-    def __init__(self, graph: Graph, labels: Labels | None = None) -> None:
+    def __init__(self, graph: Graph) -> None:
         graph.require_relation_names()
-        self.graph, self.labels = graph, labels or Labels()
+        self.graph, self.labels, self.relation_labels = graph, Labels(), Labels()
         is_small = graph.entity_total <= _MOST_NAMES_HELD
         # The garbage collector would walk through a list again and again.
         self._read = functools.lru_cache(None if is_small else 1)(
             lambda entity_type, part: tuple(graph.names(entity_type, part))
         )
+        # A type is known as the config spells it, and as the imported files did.
+        imported = {kind["name"]: kind["key"] for kind in graph.manifest.get("entity_types", ())}
+        self._types = {key: key for key in graph.counts} | imported
         self._relations: dict[str, list[int]] = {}
         for number, relation in enumerate(graph.relations):
             self._relations.setdefault(relation.name, []).append(number)
+
+    def with_labels(self, sources: Iterable[Sequence[tuple[str, str]]]) -> "Names":
+        """Each source has pairs of a name and a label.
+
+        Where entities and relations are both numbered, a number in a source means the kind whose
+        names the source matches better.
+        """
+        of_entities: list[tuple[str, str]] = []
+        of_relations: list[tuple[str, str]] = []
+        for pairs in sources:
+            named = {name for name, _ in pairs}
+            entities, relations = self._search(named).keys(), named & self._relations.keys()
+            entity_match = len(entities) / (len(named) + self.graph.entity_total - len(entities))
+            is_of_relations = len(relations) / len(named | self._relations.keys()) > entity_match
+            clashes = any(map(str.isdecimal, entities & relations))
+            either = [pair for pair in pairs if not (clashes and pair[0].isdecimal())]
+            of_entities += either if is_of_relations else pairs
+            of_relations += pairs if is_of_relations else either
+        labelled = copy.copy(self)
+        labelled.labels, labelled.relation_labels = Labels(of_entities), Labels(of_relations)
+        return labelled
+
+    def among(self, texts: Iterable[str]) -> set[str]:
+        """Those that are the names of entities or relations."""
+        wanted = set(texts)
+        return {*self._search(wanted), *(wanted & self._relations.keys())}
 
     def edges(
         self, heads: Column, relations: Column, tails: Column, place: Place | None = None
@@ -109,13 +145,14 @@ class Names:
 
     def relations(self, text: str) -> list[int]:
         """The relations of that name or label: one for each pair of types that it joins."""
-        meant = [text] if text in self._relations else self.labels.names(text)
+        meant = [text] if text in self._relations else self.relation_labels.names(text)
         names = [name for name in meant if name in self._relations]
+        names = names or [name for name in self._relations if _composed(name) == _composed(text)]
         if not names:
-            known = [*self._relations, *map(self.labels.of, self._relations)]
+            known = [*self._relations, *map(self.relation_labels.of, self._relations)]
             raise UserError(f"The graph has no relation {text!r}.{_suggest(text, [known])}")
         if len(names) > 1:
-            raise UserError(f"{text!r} labels several relations. Give one of: {_listed(names)}.")
+            raise UserError(f"{text!r} can mean several relations. Give one of: {_listed(names)}.")
         return self._relations[names[0]]
 
     def of(self, entity_type: str, indexes: np.ndarray) -> np.ndarray:
@@ -129,32 +166,43 @@ class Names:
     def _find(self, texts: Iterable[str | None]) -> dict[str, list[Entity]]:
         """The entities that each text can mean."""
         wanted = {text for text in texts if text is not None}
-        found = self._search(wanted)
+        found = self._search({text for text in wanted if not isinstance(text, TypedName)})
         indirect = {text: self._aliases(text) for text in wanted - found.keys()}
-        named = self._search({name for aliases in indirect.values() for _, name in aliases})
-        for text, aliases in indirect.items():
-            found[text] = [
-                entity
-                for entity_type, name in aliases
-                for entity in named.get(name, ())
-                if entity_type in (None, entity.type)
-            ]
+        for form in (str, _composed):
+            names = {form(name) for aliases in indirect.values() for _, name in aliases}
+            named = self._search(names, form)
+            for text, aliases in indirect.items():
+                found[text] = [
+                    entity
+                    for entity_type, name in aliases
+                    for entity in named.get(form(name), ())
+                    if entity_type in (None, entity.type)
+                ]
+            indirect = {t: indirect[t] for t in indirect if not (found[t] or t.isascii())}
         return found
 
     def _aliases(self, text: str) -> Sequence[tuple[str | None, str]]:
         """What a text that is no name can stand for, as (type or None, name)."""
-        if labelled := self.labels.names(text):
+        is_typed = isinstance(text, TypedName)
+        if labelled := not is_typed and self.labels.names(text):
             return [(None, name) for name in labelled]
-        types = [name for name in self.graph.counts if text.startswith(f"{name}:")]
-        return [(name, text.removeprefix(f"{name}:")) for name in types]
+        aliases: list[tuple[str | None, str]] = [] if is_typed or text.isascii() else [(None, text)]
+        for spelling, entity_type in self._types.items():
+            if spelling and text.startswith(f"{spelling}:"):
+                aliases.append((entity_type, text.removeprefix(f"{spelling}:")))
+        return aliases
 
-    def _search(self, wanted: set[str]) -> dict[str, list[Entity]]:
+    def _search(
+        self, wanted: set[str], form: Callable[[str], str] = str
+    ) -> dict[str, list[Entity]]:
+        """The entities whose names, in that form, are wanted."""
         found: dict[str, list[Entity]] = {}
         for entity_type, part in self.graph.partitions if wanted else ():
             names, first = self._read(entity_type, part), int(self.graph.offsets[entity_type][part])
-            for place in itertools.compress(itertools.count(), map(wanted.__contains__, names)):
+            forms = names if form is str else map(form, names)
+            for place in itertools.compress(itertools.count(), map(wanted.__contains__, forms)):
                 entity = Entity(entity_type, first + place, names[place])
-                found.setdefault(entity.name, []).append(entity)
+                found.setdefault(form(entity.name), []).append(entity)
         return found
 
     def _meanings(self, text: str | None, known: dict[str, list[Entity]]) -> list[Entity]:
@@ -197,6 +245,10 @@ class Names:
 
 
 _OPEN = Entity("", ASKED, "")
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
 
 
 def _placed(error: UserError, place: Place | None, row: int) -> UserError:

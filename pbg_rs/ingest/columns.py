@@ -70,7 +70,7 @@ class Schema(NamedTuple):
         found = self._match(fields)
         keys = [at for at, f in enumerate(fields) if key_of(f) and at not in found.values()]
         keys = [at for at in keys if not is_attribute(fields[at])]
-        if self == EDGES and len(keys) == 2 and not found.keys() & ENDS:
+        if "tail" in self.roles and len(keys) == 2 and not found.keys() & ENDS:
             found |= zip(ENDS, keys, strict=True)
         enough = len(found.keys() & self.roles) >= min(2, len(self.roles))
         return found if enough and found.keys() >= {*self.required} else None

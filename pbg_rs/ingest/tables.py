@@ -1,6 +1,7 @@
 """Reading the tables that users hand to commands: triples, queries, labels, texts and types."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pbg_rs.errors import UserError
 from pbg_rs.ingest import formats
-from pbg_rs.ingest.columns import END_TYPES, Schema, continues
+from pbg_rs.ingest.columns import END_TYPES, ENDS, Schema, continues
 from pbg_rs.ingest.options import ReadOptions
 from pbg_rs.ingest.source import Source
 
@@ -35,19 +37,16 @@ class Table:
         """`file:line`, to start a message about a row."""
         return f"{self.path}:{self.lines[row]}"
 
-    def truths(self) -> list[bool]:
-        """The `label` column: whether each triple is true."""
-        return self["label"]
-
 
 def read_table(
-    path: Path | str,
+    path: str | os.PathLike[str],
     roles: Sequence[str],
     *,
     optional: Sequence[str] = (),
     ragged: bool = False,
-    options: ReadOptions | None = None,
-    is_name: Callable[[str], bool] = lambda _: False,
+    columns: Sequence[str | int] = (),
+    find_names: Callable[[list[str]], Collection[str]] = lambda _: (),
+    **reading: Any,
 ) -> Table:
     """Read a file in any format that an import reads.
 
@@ -58,7 +57,8 @@ def read_table(
 
     An `optional` role may be missing from the file, and so from the result, or (but for label)
     empty in some rows. With `ragged`, a row has any number of fields for the last role, and gives
-    a row for each. A row that looks like a comment is kept if its first field `is_name`.
+    a row for each. A row that looks like a comment is kept if `find_names` finds its first field.
+    `columns` and `reading` are the flags that say how to read a file.
 
     A header in unknown words is returned as a row: report names that the graph lacks with
     `Table.place`.
@@ -66,20 +66,29 @@ def read_table(
     path, last = Path(path), roles[-1]
     may_be_empty = (*(role for role in optional if role != "label"), *[last] * ragged)
     types = END_TYPES if "head" in roles else ()
+    may_be_empty += types if "head" in optional else ()
     schema = Schema(tuple(roles), tuple(optional), types, may_be_empty, ragged)
-    source = Source(str(path), schema, options or ReadOptions())
+    source = Source(str(path), schema, ReadOptions(_by_role(columns, schema), **reading))
     table = pa.Table.from_batches(formats.read(source, path))
     if source.may_have_comments:
-        rows = zip(table["commented"].to_pylist(), table[roles[0]].to_pylist(), strict=True)
-        table = table.filter([not commented or is_name(name) for commented, name in rows])
+        names = [*find_names(table[roles[0]].filter(table["commented"]).to_pylist())]
+        is_named = pc.is_in(table[roles[0]], pa.array(names, pa.string()))
+        table = table.filter(pc.or_(pc.invert(table["commented"]), is_named))
     if ragged:
         table = _one_a_row(table, source, last)
-    columns = {
+    found = {
         role: (table[role] if role == "label" else table[role].fill_null("")).to_pylist()
         for role in source.positions
     }
-    filled = {r: values for r, values in columns.items() if r not in may_be_empty or any(values)}
-    return Table(path, columns if ragged else filled, table["line"].to_pylist())
+    filled = {r: values for r, values in found.items() if r not in may_be_empty or any(values)}
+    return Table(path, found if ragged else filled, table["line"].to_pylist())
+
+
+def _by_role(columns: Sequence[str | int], schema: Schema) -> dict[str, str]:
+    is_edge_list = len(columns) == 2 and schema.required == [*ENDS]
+    if len(columns) > len(schema.roles):
+        raise UserError(f"--columns takes {','.join(schema.roles).upper()} here, and no more.")
+    return dict(zip(ENDS if is_edge_list else schema.roles, map(str, columns), strict=False))
 
 
 def _one_a_row(table: pa.Table, source: Source, role: str) -> pa.Table:

@@ -25,7 +25,7 @@ def test_order_duplicates_and_lines_are_kept(save):
 
 def test_labels(save):
     result = read_table(save("a r b 1\na r c -1\n"), [*TRIPLE, "label"])
-    assert result.truths() == [True, False]
+    assert result["label"] == [True, False]
     with pytest.raises(UserError, match=":1: expected 4 fields, found 3"):
         read_table(save(text(EDGES)), [*TRIPLE, "label"])
 

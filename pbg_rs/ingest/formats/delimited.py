@@ -27,7 +27,7 @@ def read(source: Source, sample: Batch, lines: Iterator[Batch]) -> Iterator[Batc
     first = layout.header or usual[0]
     # Without a header, a table whose last fields are all empty would look too narrow.
     roles, may_be_empty = source.schema.roles, source.schema.may_be_empty
-    width = max([layout.width, *(roles.index(role) + 1 for role in may_be_empty)])
+    width = max([layout.width, *(at + 1 for at, role in enumerate(roles) if role in may_be_empty)])
     rows = [row.fields + [""] * (width - len(row.fields)) for row in usual]
     source.locate(first.fields if layout.header else (), rows, source.place(first.line))
     source.is_delimited = True
