@@ -11,7 +11,6 @@ import numpy as np
 
 from pbg_rs.errors import UserError
 from pbg_rs.storage.checksums import StoredFile
-from pbg_rs.storage.hdf5 import PBG_FORMAT_VERSION as PBG_FORMAT_VERSION
 from pbg_rs.storage.hdf5 import open_hdf5
 
 WEIGHT = "weight"  # the optional data set that PBG's unreleased main adds to a bucket
