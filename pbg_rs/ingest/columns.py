@@ -67,7 +67,7 @@ class Schema(NamedTuple):
 
     def match_header(self, fields: Sequence[str]) -> Positions | None:
         """Where the roles are, if these fields are a header in words that we know."""
-        found = self._match(fields)
+        found = self.match(fields)
         keys = [at for at, f in enumerate(fields) if key_of(f) and at not in found.values()]
         keys = [at for at in keys if not is_attribute(fields[at])]
         if "tail" in self.roles and len(keys) == 2 and not found.keys() & ENDS:
@@ -95,7 +95,7 @@ class Schema(NamedTuple):
         free = [at for at in range(len(fields)) if at not in given.values()]
         known = self.match_header(headings)
         # Types, labels and weights still apply: without them, rows would be misread.
-        extras = (known or self._match(headings, self.named_only)).items()
+        extras = (known or self.match(headings, self.named_only)).items()
         found = {role: at for role, at in extras if role not in chosen and at in free}
         if given.keys() & self.roles[:3] and given.keys() >= {*self.required}:
             return {r: at for r, at in found.items() if r not in self.roles[:3]} | given, False
@@ -112,7 +112,7 @@ class Schema(NamedTuple):
             return None, True
         return {r: at for r, at in positions.items() if r not in chosen} | found | given, True
 
-    def _match(self, fields: Sequence[str], roles: Sequence[str] | None = None) -> Positions:
+    def match(self, fields: Sequence[str], roles: Sequence[str] | None = None) -> Positions:
         unused = {_plain(name): place for place, name in reversed(list(enumerate(fields))) if name}
         found: Positions = {}
         for role in self.roles + self.named_only if roles is None else roles:

@@ -1,11 +1,10 @@
 """Whether what columns hold suits the roles that their order gives them, and what else it suits."""
 
 import re
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from pbg_rs.errors import UserError
-from pbg_rs.ingest.columns import is_attribute, quote_row
+from pbg_rs.ingest.columns import EDGES, ENDS, TRIPLE, is_attribute, quote_row
 
 NUMBER = r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
 
@@ -19,27 +18,29 @@ Column = Sequence[str]
 
 def contradiction(heads: Column, relations: Column, tails: Column) -> str | None:
     """Why these columns are unlikely to be heads, relations and tails; None if they are likely."""
-    ends = overlap(heads, tails)
+    ends, are_numbered = overlap(heads, tails), are_all(_INTEGER, relations)
     for role, end in (("heads", heads), ("tails", tails)):
         # Numbered entities and relations both start from 0, so they share names by chance.
-        is_chance = are_all(_INTEGER, relations) and len({*relations} & {*end}) < 5
-        least = 0.5 if are_all(_INTEGER, relations) else 0.1
-        if not is_chance and overlap(relations, end) > max(least, 2 * ends - 1e-9):
+        least_count, least_share = (5, 0.5) if are_numbered else (1, 0.1)
+        count, share = len({*relations} & {*end}), overlap(relations, end)
+        if count >= least_count and share > least_share and share >= 2 * ends:
             return f"the relations would have the {role}' names"
-    head_count, relation_count, tail_count = (len(set(c)) for c in (heads, relations, tails))
+
+    head_count, relation_count, tail_count = (len({*names}) for names in (heads, relations, tails))
     # Ratings and counts are also the numbers of the first few heads.
-    is_chance = are_all(_INTEGER, tails) and head_count > max(8, 2 * tail_count - 1)
-    if ends >= (0.6 if is_chance else 0.1):
+    may_be_ratings = are_all(_INTEGER, tails) and head_count >= max(9, 2 * tail_count)
+    if ends >= (0.6 if may_be_ratings else 0.1):
         return None
-    # The ends would be two kinds.
+
+    # The ends would be two kinds, so only the relations' number and the tails' form can tell.
     if relation_count > 1 and _is_measure(tails) and not _is_measure(heads):
         return "every tail would be a time or a weight"
-    fewest = min(head_count, tail_count)
     if are_all(_INTEGER, tails):
-        is_many = relation_count > max(2, fewest) and fewest <= len(tails) / 2
+        fewest = tail_count if are_numbered else min(head_count, tail_count)
+        are_many = relation_count > max(2, fewest) and fewest <= len(tails) / 2
     else:
-        is_many = relation_count > max(4, 2 * tail_count) and head_count > tail_count
-    if is_many or relation_count > max(100, 10 * fewest):
+        are_many = relation_count > max(4, 2 * tail_count) and head_count > tail_count
+    if are_many or relation_count > max(100, 10 * min(head_count, tail_count)):
         return "there would be more relations than heads or tails"
     return None
 
@@ -55,16 +56,16 @@ def refusal(
     lines = [f"{problem}. The rows start:"]
     lines += [f"  {quote_row(row)}" for row in filter(None, [headings, *rows[:_SHOWN_ROWS]])]
     lines.append("Import with the flags that read the first edge as you mean it:")
-    for places, more in _readings(columns, headings):
-        flags = ["--header"] * is_headed + ["--columns", ",".join(str(at + 1) for at in places)]
-        roles = ("head", "tail") if len(places) == 2 else ("head", "relation", "tail")
-        edge = dict(zip(roles, places, strict=True)) | more
-        for role, at in more.items():
-            flags += [f"--{role}-column", "none" if at is None else str(at + 1)]
-        meaning = ", ".join(
-            f"{r} {columns[at][0][:60]!r}" for r, at in edge.items() if at is not None
-        )
-        lines.append(f"  {shlex.join(flags):<34}  ({meaning})")
+    for places in _likely_orders(columns, headings):
+        for more in _other_roles(columns, places, headings):
+            flags = [*["--header"] * is_headed, "--columns", ",".join(str(at + 1) for at in places)]
+            for role, at in more.items():
+                flags += [f"--{role}-column", "none" if at is None else str(at + 1)]
+            edge = {**dict(zip(ENDS if len(places) == 2 else TRIPLE, places, strict=True)), **more}
+            shown = [
+                f"{role} {columns[at][0][:60]!r}" for role, at in edge.items() if at is not None
+            ]
+            lines.append(f"  {' '.join(flags):<34}  ({', '.join(shown)})")
     return UserError("\n".join(lines))
 
 
@@ -78,36 +79,45 @@ def are_all(pattern: str, column: Column) -> bool:
     return all(map(re.compile(pattern).fullmatch, column[1:] or column))
 
 
-def _readings(
-    columns: Sequence[Column], headings: Sequence[str]
-) -> Iterator[tuple[tuple[int, ...], dict[str, int | None]]]:
-    """The columns of the ends and any relation, and those of other roles."""
-    everything = range(len(columns))
+def _likely_orders(columns: Sequence[Column], headings: Sequence[str]) -> list[tuple[int, ...]]:
+    """The places of the head, of any relation, and of the tail."""
+    everything = list(range(len(columns)))
     names = [at for at in everything if not (at < len(headings) and is_attribute(headings[at]))]
+    if headed := EDGES.match_header(headings):
+        head, tail = headed["head"], headed["tail"]
+        others = sorted({*names} - {*headed.values()}, key=lambda at: len({*columns[at]}))[:3]
+        few = [at for at in others if 1 < len({*columns[at]}) <= len(columns[at]) / 2]
+        relations = [*few, None, *(at for at in others if at not in few)]
+        return [(head, tail) if at is None else (head, at, tail) for at in relations]
     is_numbered = ",".join(columns[0][:3]) in ("0,1,2", "1,2,3") and len(names) > 3
-    names = names[is_numbered:] if len(names) > 1 else list(everything)
-    first, second, *rest = names
-    readings: list[tuple[int, ...]] = [(first, second)]
-    if rest:
-        third = rest[0]
-        orders = [(first, second, third), (first, third, second), (second, first, third)]
-        likely = [order for order in orders if not contradiction(*(columns[at] for at in order))]
-        likely.sort(key=lambda order: -overlap(columns[order[0]], columns[order[2]]))
-        is_amount = _is_measure(columns[third]) or are_all(r"-?[1-9]\d*", columns[third])
-        if is_amount and orders[0] not in likely:
-            readings += [order for order in likely[:1] if len({*columns[third]}) <= 10]
-        else:
-            readings = likely + readings
-        readings += [orders[0]] * (orders[0] not in readings)
-    for places in readings:
-        others = [at for at in everything if at not in places and at > max(places)]
-        signs = [at for at in others if {*columns[at]} == {"1", "-1"}]
-        weights = [at for at in others if _is_weight(columns[at])]
-        if signs and len(places) == 3:
-            yield places, {"label": signs[0]}
-        elif weights and not signs:
-            yield places, {"weight": weights[0]}
-        yield places, {"label": None} if signs else {}
+    first, second, *rest = names[is_numbered:] if len(names) > 1 else everything
+    if not rest:
+        return [(first, second)]
+    third = rest[0]
+    usual, *unusual = [(first, second, third), (first, third, second), (second, first, third)]
+    likely = [o for o in (usual, *unusual) if not contradiction(*(columns[at] for at in o))]
+    likely.sort(key=lambda order: -overlap(columns[order[0]], columns[order[2]]))
+    is_amount = _is_measure(columns[third]) or are_all(r"-?[1-9]\d*", columns[third])
+    if is_amount and usual not in likely:
+        return [(first, second), *likely[: len({*columns[third]}) <= 10], usual]
+    return list(dict.fromkeys([*likely, (first, second), usual]))
+
+
+def _other_roles(
+    columns: Sequence[Column], places: Sequence[int], headings: Sequence[str]
+) -> Iterator[Mapping[str, int | None]]:
+    """What the columns after those may be. None overrules a column's look."""
+    others = range(max(places) + 1, len(columns))
+    signs = [at for at in others if {*columns[at]} == {"1", "-1"}]
+    weights = [at for at in others if _is_weight(columns[at])]
+    if weight := EDGES.match(headings, ["weight"]):
+        yield weight
+        return
+    if signs and len(places) == 3:
+        yield {"label": signs[0]}
+    elif weights and not signs:
+        yield {"weight": weights[0]}
+    yield {"label": None} if signs else {}
 
 
 def _is_measure(column: Column) -> bool:

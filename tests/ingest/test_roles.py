@@ -65,6 +65,14 @@ MISFITS = {
     "ratings": (with_more(TWO_KINDS, rating), plain(TWO_KINDS)),
     "ratings and times": (with_more(TWO_KINDS, rating, time), plain(TWO_KINDS)),
     "an unknown header": ([("who", "whom", "cost"), *with_more(PAIRS, rating)], plain(PAIRS)),
+    "a note beside the ends": (
+        [("note", "from", "to"), *((f"seen {n}", *pair) for n, pair in enumerate(PAIRS))],
+        plain(PAIRS),
+    ),
+    "a relation beside the ends": (
+        [("to", "from", "how"), *((t, h, r) for h, r, t in TRIPLES)],
+        TRIPLES,
+    ),
     "weighted triples": (with_more(TRIPLES, lambda n: n / 8), TRIPLES),
     "numbered triples": ([(str(n), *edge) for n, edge in enumerate(TRIPLES)], TRIPLES),
     "relation last": ([(h, t, r) for h, r, t in TRIPLES], TRIPLES),
@@ -110,9 +118,17 @@ def test_every_advice_gives_the_edge_that_it_shows(command, save, kind):
         [(h[1:], r[1:], str(100 + int(t[1:]))) for h, r, t in TRIPLES],
         [(str(n % 4), str(n), str(n * n % 3)) for n in range(20)],
         [(f"e{n % 3}", f"r{n}", f"e{n % 2}") for n in range(20)],
+        [("0", str(n), str(10 + n)) for n in range(6)],
         [("0", "0", "1")],
     ],
-    ids=["numbers", "two kinds of numbers", "many numbered relations", "many relations", "one row"],
+    ids=[
+        "numbers",
+        "two kinds of numbers",
+        "many numbered relations",
+        "many relations",
+        "one head",
+        "one row",
+    ],
 )
 def test_triples_need_no_flag(imported, edges):
     assert imported(text(edges)).edges() == sorted(edges)
