@@ -10,13 +10,14 @@ from typing import Any
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
 from pbg_rs.ingest import formats, roles
 from pbg_rs.ingest.columns import EDGES, END_TYPES, ENDS, NO_COLUMN, TRIPLE
 from pbg_rs.ingest.formats import openke
 from pbg_rs.ingest.options import ReadOptions
-from pbg_rs.ingest.source import Batch, Source
+from pbg_rs.ingest.source import Batch, Source, in_threads
 from pbg_rs.ingest.workspace import insert
 
 logger = logging.getLogger(__name__)
@@ -118,21 +119,28 @@ def _is_row(item: Any) -> bool:
 
 def _load(db: duckdb.DuckDBPyConnection, table: str, source: Source, item: Any) -> dict[str, list]:
     """Fill a new table, and return a sample of it."""
-    sample, step = None, 1
-    for rows in _gather(formats.read(source, item)):
-        rows, picked = rows.drop_columns("line"), np.arange(0, len(rows), step)
-        if "commented" in rows.column_names and source.may_have_comments:
-            picked = picked[~rows["commented"].to_numpy()[picked]]
-        sample = pa.concat_tables(
-            [*filter(None, [sample]), rows.select(source.positions).take(picked)]
-        )
-        thinning = -(-len(sample) // _SAMPLE_ROWS) or 1
-        sample, step = sample.take(np.arange(0, len(sample), thinning)), step * thinning
-        if "relation" in source.positions:
-            codes = _encode_relations(db, rows["relation"])
-            rows = rows.drop_columns("relation").append_column("relation", pa.array(codes))
-        insert(db, table, rows)
-    return sample.to_pydict() if sample is not None else {}
+
+    def store(rows: pa.Table) -> pa.Table:
+        columns = dict(zip(rows.column_names, rows.columns, strict=True))
+        if "relation" in columns:
+            columns["relation"] = _encode_relations(db, rows["relation"])
+        del columns["line"]
+        insert(db, table, columns)
+        return rows.filter(pc.invert(rows["commented"])) if source.may_have_comments else rows
+
+    samples, step = list[pa.Table](), 1
+    for rows in in_threads(store, _gather(formats.read(source, item)), most=1):
+        sample = pa.concat_tables([*samples, _thin(rows.select(source.positions), step)])
+        thinning = 1 + len(sample) // _SAMPLE_ROWS
+        samples, step = [_thin(sample, thinning)], step * thinning
+    pa.default_memory_pool().release_unused()
+    return samples[0].to_pydict()
+
+
+def _thin(rows: pa.Table, step: int) -> pa.Table:
+    # Taking from a table would first copy all its chunks into one.
+    batches = [batch.take(np.arange(0, len(batch), step)) for batch in rows.to_batches()]
+    return pa.Table.from_batches(batches, rows.schema).combine_chunks()
 
 
 def _gather(batches: Iterable[Batch]) -> Iterator[pa.Table]:

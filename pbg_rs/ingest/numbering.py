@@ -79,9 +79,10 @@ def number_entities(
     db.register("first_ids", pa.table({"type": [kind.name for kind in types], "id": first_ids}))
     db.execute(
         """INSERT INTO entities
-        SELECT type, name,
-            id - 1 + row_number() OVER (PARTITION BY id ORDER BY md5_number($salt || name))
-        FROM newcomers JOIN first_ids USING (type)""",
+        SELECT type, name, id + place - 1 FROM (
+            SELECT *, row_number() OVER (PARTITION BY type ORDER BY md5_number($salt || name)) place
+            FROM newcomers
+        ) JOIN first_ids USING (type)""",
         {"salt": f"{seed}:"},
     )
     db.execute("DROP TABLE newcomers")

@@ -24,7 +24,6 @@ MAX_NAME = 10_000
 
 _TRUE_LABELS = ("1", "+1", "1.0", "true")
 _LABELS = (*_TRUE_LABELS, "-1", "0", "-1.0", "0.0", "false")
-_MAX_THREADS = 4  # for each stage; more would only hold more batches
 
 
 class FirstRow(NamedTuple):
@@ -178,9 +177,11 @@ def replace_column(batch: Batch, name: str, values: pa.Array | np.ndarray) -> Ba
     return batch.drop_columns(name).append_column(name, pa.array(values))
 
 
-def in_threads(work: Callable[[Item], Batch], items: Iterable[Item]) -> Iterator[Batch]:
+def in_threads(
+    work: Callable[[Item], Batch], items: Iterable[Item], most: int = 4
+) -> Iterator[Batch]:
     """`map`, a few items ahead of the caller. Arrow's kernels release the GIL."""
-    threads = min(usable_cores(), _MAX_THREADS)
+    threads = min(usable_cores(), most)
     pending = deque[Future[Batch]]()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:

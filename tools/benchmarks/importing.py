@@ -22,8 +22,8 @@ def measure(options: Options) -> None:
     edges, file = int(options.scale * EDGES), Path("edges.tsv")
     cap = ["--memory", options.memory] if options.memory else []
 
-    def ours(out: str) -> Run:
-        flags = "--train", file, "--out", out, "--partitions", PARTITIONS, *cap
+    def ours(out: str, *more: str) -> Run:
+        flags = "--train", file, "--out", out, "--partitions", PARTITIONS, *cap, *more
         return run(HERE, "pbg-rs", "import", *flags)
 
     def stock(count: int) -> Run:
@@ -35,9 +35,9 @@ def measure(options: Options) -> None:
 
     write_tsv(file, edges, options.seed)
     runs = {"Regular": ours("regular")}
-    with file.open("a") as text:
-        text.write("# a comment\n")
-    runs["With a comment at its end"] = ours("commented")
+    with file.open("a", encoding="cp1252") as text:
+        text.write("# a comment\nZürich\tlies in\t/m/00\n")
+    runs["In cp1252, with a comment"] = ours("encoded", "--encoding", "cp1252")
     # Start-up would count for far more in the small run than in one of full size.
     theirs = 1 / extra_seconds(stock, 1000, STOCK_EDGES)
 
