@@ -6,12 +6,16 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from pbg_rs.cli.output import JsonFlag, print_json, print_table
+from pbg_rs.cli.output import JsonFlag, as_utf8, print_json, print_table
 from pbg_rs.cli.reading import Reading, with_reading_flags
 
 
 def _files(purpose: str) -> Any:
     return Option(metavar="FILE...", help=f"{purpose} edges.")
+
+
+def _name(meaning: str) -> Any:
+    return Option(metavar="NAME", help=meaning, callback=as_utf8)
 
 
 @with_reading_flags
@@ -27,7 +31,7 @@ def import_edges(
     valid_fraction: Annotated[float, Option(help="Split this share off to validate on.")] = 0,
     test_fraction: Annotated[float, Option(help="Split this share off to test on.")] = 0,
     holdout_relation: Annotated[
-        str | None, Option(metavar="NAME", help="Apply the fractions to this relation alone.")
+        str | None, _name("Apply the fractions to this relation alone.")
     ] = None,
     extend: Annotated[
         Path | None, Option(metavar="DIR", help="An earlier import to add these edges to.")
@@ -38,10 +42,10 @@ def import_edges(
     type_prefix: Annotated[
         str | None, Option(help="What ends the type that starts each name: '::' for Gene::7.")
     ] = None,
-    head_type: Annotated[str | None, Option(metavar="NAME", help="The type of every head.")] = None,
-    tail_type: Annotated[str | None, Option(metavar="NAME", help="The type of every tail.")] = None,
+    head_type: Annotated[str | None, _name("The type of every head.")] = None,
+    tail_type: Annotated[str | None, _name("The type of every tail.")] = None,
     relation: Annotated[
-        str | None, Option(metavar="NAME", help="The relation of files that have no column for it.")
+        str | None, _name("The relation of files that have no column for it.")
     ] = None,
     weight_column: Annotated[
         str | None, Option(help="The column of edge weights, or none. [default: weight]")

@@ -14,10 +14,11 @@ import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
 from pbg_rs.ingest import formats, roles
+from pbg_rs.ingest.batches import Batch, in_threads
 from pbg_rs.ingest.columns import EDGES, END_TYPES, ENDS, NO_COLUMN, TRIPLE
 from pbg_rs.ingest.formats import openke
 from pbg_rs.ingest.options import ReadOptions
-from pbg_rs.ingest.source import Batch, Source, in_threads
+from pbg_rs.ingest.source import Source
 from pbg_rs.ingest.workspace import insert
 
 logger = logging.getLogger(__name__)
@@ -66,11 +67,9 @@ def load_inputs(
     is_one_document = all(len(items) < 2 for items in listed.values())
     for split, items in listed.items():
         for item in items:
-            source = Source(
-                str(item) if isinstance(item, Path) else f"the {split} table", EDGES, options
-            )
-            document = 0 if is_one_document else len(loaded)
-            source.blank_node_suffix = f"#{known + document}" if known + document else ""
+            name = str(item) if isinstance(item, Path) else f"the {split} table"
+            scope = known + (0 if is_one_document else len(loaded))
+            source = Source(name, EDGES, options, blank_node_suffix=f"#{scope}" if scope else "")
             table = f"input_{len(loaded)}"
             loaded.append(Loaded(split, table, source, _load(db, table, source, item)))
             if split == "train":
@@ -85,14 +84,25 @@ def create_triples(db: duckdb.DuckDBPyConnection, loaded: list[Loaded]) -> None:
     folders = (*SPLITS, *(split + FALSE for split in SPLITS))
     db.execute(f"CREATE TYPE folder AS ENUM {folders}")
     db.execute(f"CREATE VIEW triples AS {_union([_select(db, one) for one in loaded])}")
-    for one in (one for one in loaded if one.source.may_have_comments):
-        [(count,)] = db.execute(
-            f"DELETE FROM {one.table} WHERE commented AND head NOT IN (SELECT tail FROM triples)"
-        ).fetchall()
-        one.source.dropped["comment"] += count
+    for one in loaded:
+        if one.source.may_have_comments:
+            _drop_comments(db, one)
     for split in dict.fromkeys(one.split for one in loaded):
         if not db.sql(f"FROM triples WHERE folder = '{split}' LIMIT 1").fetchall():
             raise UserError(f"--{split} has no rows but comments, or rows that are labelled false.")
+
+
+def _drop_comments(db: duckdb.DuckDBPyConnection, loaded: Loaded) -> None:
+    """A row that starts like a comment is an edge if its head is some edge's tail."""
+    comments = f"FROM {loaded.table} WHERE commented AND head NOT IN (SELECT tail FROM triples)"
+    [(count, example)] = db.sql(f"SELECT count(*), min(head) {comments}").fetchall()
+    if count:
+        db.execute(f"DELETE {comments}")
+        loaded.source.dropped["comment"] += count
+        logger.warning(
+            "%s: %s row(s) that have every field are dropped as comments, such as that of %r.",
+            *(loaded.source.name, f"{count:,}", example),
+        )
 
 
 def _list_inputs(inputs: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -173,7 +183,7 @@ def _check_roles(loaded: Loaded) -> None:
 
 
 def _check_flags(loaded: list[Loaded], options: ReadOptions) -> None:
-    """Refuse a flag that has had no effect."""
+    """No flag may be without effect, and without a word."""
     for role in ("label", "weight"):
         lacking = [one for one in loaded if role not in one.source.positions]
         needy = [one for one in lacking if one.split == "train" and role == "weight"]
@@ -181,13 +191,9 @@ def _check_flags(loaded: list[Loaded], options: ReadOptions) -> None:
         if column != NO_COLUMN and (needy or len(lacking) == len(loaded)):
             subject = f"{needy[0].source.name} lacks" if needy else "No file has"
             raise UserError(f"{subject} the column {column!r} that --{role}-column names.")
-    given = [
-        name
-        for name in ("separator", "header", "quotes", "trim")
-        if getattr(options, name) is not None
-    ]
-    if given and not any(one.source.is_delimited for one in loaded):
-        logger.warning("--%s has no effect: it is for TSV and CSV files.", given[0])
+    for flag in ("separator", "header", "quotes", "trim"):
+        if getattr(options, flag) is not None and not any(o.source.is_delimited for o in loaded):
+            logger.warning("--%s has no effect: it is for TSV and CSV files.", flag)
 
 
 def _union(selects: list[str]) -> str:
@@ -208,11 +214,9 @@ def _select(db: duckdb.DuckDBPyConnection, loaded: Loaded) -> str:
     folder = f"'{loaded.split}'::folder"
     if "label" in positions:
         folder = f"if(label, {folder}, '{loaded.split}{FALSE}'::folder)"
-    relation = (
-        _encode_relations(db, pa.chunked_array([[loaded.relation]]))[0]
-        if loaded.relation
-        else "relation"
-    )
+    relation = "relation"
+    if loaded.relation:
+        [relation] = _encode_relations(db, pa.chunked_array([[loaded.relation]]))
     types = [role if role in positions else "''" for role in END_TYPES]
     if loaded.types:
         types = [*map(variable, END_TYPES, loaded.types)]

@@ -108,7 +108,7 @@ def notes_on_types(first: Loaded) -> list[str]:
     if first.relation and _share_numbers(first):
         return [
             "The numbers in both columns were taken as one kind of entity. If they are two, such "
-            "as users and items, import with --head-type user --tail-type item"
+            f"as users and items, import with {roles.TWO_KINDS}"
         ]
     return []
 
@@ -132,7 +132,8 @@ def _types_in_headings(loaded: Loaded) -> Pair | None:
     if head != tail and {*words} <= {*_KINDS.split()}:
         return (head, tail) if all(map(key_of, headings)) or _share_numbers(loaded) else None
     are_alike = words[0][:3] == words[1][:3] or words[0] in words[1] or words[1] in words[0]
-    are_parts = any(is_heading(word) or word in _PARTS.split() or len(word) < 3 for word in words)
+    starts = [word.split("_")[0] for word in words]  # as in from_user
+    are_parts = any(is_heading(word) or word in _PARTS.split() or len(word) < 3 for word in starts)
     if not (are_alike or are_parts) and _share_numbers(loaded):
         flags = shlex.join(["--head-type", head, "--tail-type", tail])
         raise UserError(
@@ -144,9 +145,4 @@ def _types_in_headings(loaded: Loaded) -> Pair | None:
 
 
 def _share_numbers(loaded: Loaded) -> bool:
-    """Whether the ends are numbers, from ranges that meet."""
-    ends = [loaded.sample[end] for end in ENDS]
-    if not all(names and roles.are_all(r"\d{1,18}", ["", *names]) for names in ends):
-        return False
-    heads, tails = ([*map(int, names)] for names in ends)
-    return min(heads) <= max(tails) and min(tails) <= max(heads)
+    return roles.share_numbers(loaded.sample["head"], loaded.sample["tail"])

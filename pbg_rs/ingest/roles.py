@@ -7,6 +7,9 @@ from pbg_rs.errors import UserError
 from pbg_rs.ingest.columns import EDGES, ENDS, TRIPLE, is_attribute, quote_row
 
 NUMBER = r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
+TRUE_LABELS = ("1", "+1", "1.0", "true")
+LABELS = (*TRUE_LABELS, "-1", "0", "-1.0", "0.0", "false")
+TWO_KINDS = "--head-type user --tail-type item"
 
 _INTEGER = r"-?\d+"
 _TIME = r"1\d{9}(\d{3})?(\.\d+)?|[89]\d{8}|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([T ].*)?"
@@ -18,24 +21,24 @@ Column = Sequence[str]
 
 def contradiction(heads: Column, relations: Column, tails: Column) -> str | None:
     """Why these columns are unlikely to be heads, relations and tails; None if they are likely."""
-    ends, are_numbered = overlap(heads, tails), are_all(_INTEGER, relations)
+    ends, are_numbered = _overlap(heads, tails), _are_all(_INTEGER, relations)
     for role, end in (("heads", heads), ("tails", tails)):
         # Numbered entities and relations both start from 0, so they share names by chance.
         least_count, least_share = (5, 0.5) if are_numbered else (1, 0.1)
-        count, share = len({*relations} & {*end}), overlap(relations, end)
+        count, share = len({*relations} & {*end}), _overlap(relations, end)
         if count >= least_count and share > least_share and share >= 2 * ends:
             return f"the relations would have the {role}' names"
 
     head_count, relation_count, tail_count = (len({*names}) for names in (heads, relations, tails))
     # Ratings and counts are also the numbers of the first few heads.
-    may_be_ratings = are_all(_INTEGER, tails) and head_count >= max(9, 2 * tail_count)
+    may_be_ratings = _are_all(_INTEGER, tails) and head_count >= max(9, 2 * tail_count)
     if ends >= (0.6 if may_be_ratings else 0.1):
         return None
 
     # The ends would be two kinds, so only the relations' number and the tails' form can tell.
     if relation_count > 1 and _is_measure(tails) and not _is_measure(heads):
         return "every tail would be a time or a weight"
-    if are_all(_INTEGER, tails):
+    if _are_all(_INTEGER, tails):
         fewest = tail_count if are_numbered else min(head_count, tail_count)
         are_many = relation_count > max(2, fewest) and fewest <= len(tails) / 2
     else:
@@ -56,7 +59,7 @@ def refusal(
     lines = [f"{problem}. The rows start:"]
     lines += [f"  {quote_row(row)}" for row in filter(None, [headings, *rows[:_SHOWN_ROWS]])]
     lines.append("Import with the flags that read the first edge as you mean it:")
-    for places in _likely_orders(columns, headings):
+    for places in (orders := _likely_orders(columns, headings)):
         for more in _other_roles(columns, places, headings):
             flags = [*["--header"] * is_headed, "--columns", ",".join(str(at + 1) for at in places)]
             for role, at in more.items():
@@ -66,15 +69,25 @@ def refusal(
                 f"{role} {columns[at][0][:60]!r}" for role, at in edge.items() if at is not None
             ]
             lines.append(f"  {' '.join(flags):<34}  ({', '.join(shown)})")
+    if share_numbers(columns[orders[0][0]], columns[orders[0][-1]]):
+        lines.append(f"If heads and tails are two kinds of entity, also name them: {TWO_KINDS}")
     return UserError("\n".join(lines))
 
 
-def overlap(one: Column, other: Column) -> float:
+def _overlap(one: Column, other: Column) -> float:
     """The share of all their names that two columns both have."""
     return len({*one} & {*other}) / len({*one, *other})
 
 
-def are_all(pattern: str, column: Column) -> bool:
+def share_numbers(heads: Column, tails: Column) -> bool:
+    """Whether the ends are numbers, from ranges that meet."""
+    if not (heads and all(re.fullmatch(r"\d{1,18}", name) for name in (*heads, *tails))):
+        return False
+    one, other = [*map(int, heads)], [*map(int, tails)]
+    return min(one) <= max(other) and min(other) <= max(one)
+
+
+def _are_all(pattern: str, column: Column) -> bool:
     """The first value may be a heading."""
     return all(map(re.compile(pattern).fullmatch, column[1:] or column))
 
@@ -96,8 +109,8 @@ def _likely_orders(columns: Sequence[Column], headings: Sequence[str]) -> list[t
     third = rest[0]
     usual, *unusual = [(first, second, third), (first, third, second), (second, first, third)]
     likely = [o for o in (usual, *unusual) if not contradiction(*(columns[at] for at in o))]
-    likely.sort(key=lambda order: -overlap(columns[order[0]], columns[order[2]]))
-    is_amount = _is_measure(columns[third]) or are_all(r"-?[1-9]\d*", columns[third])
+    likely.sort(key=lambda order: -_overlap(columns[order[0]], columns[order[2]]))
+    is_amount = _is_measure(columns[third]) or _are_all(r"-?[1-9]\d*", columns[third])
     if is_amount and usual not in likely:
         return [(first, second), *likely[: len({*columns[third]}) <= 10], usual]
     return list(dict.fromkeys([*likely, (first, second), usual]))
@@ -121,13 +134,13 @@ def _other_roles(
 
 
 def _is_measure(column: Column) -> bool:
-    return are_all(_TIME, column) or (are_all(NUMBER, column) and not are_all(r"\d+", column))
+    return _are_all(_TIME, column) or (_are_all(NUMBER, column) and not _are_all(r"\d+", column))
 
 
 def _is_weight(column: Column) -> bool:
-    return are_all(f"(?!-){NUMBER}", column) and not are_all(_TIME, column)
+    return _are_all(f"(?!-){NUMBER}", column) and not _are_all(_TIME, column)
 
 
 def _has_heading(column: Column) -> bool:
     quantity = f"{NUMBER}|{_TIME}"
-    return are_all(quantity, column) and not re.fullmatch(quantity, column[0])
+    return _are_all(quantity, column) and not re.fullmatch(quantity, column[0])

@@ -9,7 +9,7 @@ from ingest.imported import EDGES, table, text
 
 from pbg_rs.errors import UserError
 from pbg_rs.ingest.formats.text import MAX_LINE
-from pbg_rs.ingest.source import MAX_NAME
+from pbg_rs.ingest.values import MAX_NAME
 
 TSV, CSV = text(EDGES), text(EDGES, ",")
 QUOTED = [[f'"{name}"' for name in edge] for edge in EDGES]
@@ -154,7 +154,7 @@ def test_two_columns_are_edges_of_one_relation(imported, content):
 
 
 def test_quotes_and_hashtags_in_tsv_are_data(imported, caplog):
-    edges = [('"a', "r", "#b"), ("#b", "r", '"c, d"')]
+    edges = [('"a', "r", "#b"), ("#b", "r", '"c, d"'), ("% of GDP", "r", "#b")]
     assert imported(text(edges)).edges() == edges
     assert "--quotes" in caplog.text
 
@@ -189,10 +189,11 @@ def test_every_row_is_accounted_for(imported):
     }
 
 
-def test_a_name_may_look_like_a_comment(imported):
+def test_a_name_may_look_like_a_comment(imported, caplog):
     edges = [("# of cells", "r", "a"), ("a", "r", "# of cells")]
     run = imported(text([*edges, ("# a", "r", "left out")]))
     assert (run.edges(), run.dropped) == (edges, {"comment": 1})
+    assert "'# a'" in caplog.text
 
 
 def test_a_file_name_is_neither_a_pattern_nor_sql(imported, save):

@@ -24,6 +24,7 @@ class TestTypes:
             ("userId,movieId", ("user", "movie")),
             ("id:START_ID(Shop),:END_ID(Item)", ("Shop", "Item")),
             ("follower_id,followee_id", ("all", "all")),
+            ("from_user_id,to_user_id", ("all", "all")),
             ("user_id,friend_id", ("all", "all")),
         ],
     )

@@ -139,6 +139,8 @@ class TestColumnar:
             (table(EDGES, ["source", "target", "thing"]), "--columns"),
             (pa.table({"head": ["a"]}), "too few columns"),
             ([("a", "r", "b"), ("a", "b")], "should be a path"),
+            (np.zeros((0, 3)), "no rows"),
+            (np.array(["ab", "cd"]), "is not a row"),
             (np.zeros((2, 50), int), "transpose it"),
             (pa.table({"head": [b"\xff"], "tail": [b"a"]}), "UTF8"),
             (b"PAR1\x15 cut short", "cannot be read as Parquet"),

@@ -1,12 +1,15 @@
 """The one way into a user's file or table: whatever its format, batches with a column a role."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pbg_rs.errors import UserError
+from pbg_rs.ingest.batches import Batch, in_threads
 from pbg_rs.ingest.formats import columnar, delimited, json_lines, matrix_market, openke, rdf, text
-from pbg_rs.ingest.source import Batch, Source, in_threads
+from pbg_rs.ingest.source import Source
+from pbg_rs.ingest.values import check_values
 
 _TEXT_FORMATS = (rdf, matrix_market, json_lines)
 
@@ -14,7 +17,7 @@ _TEXT_FORMATS = (rdf, matrix_market, json_lines)
 def read(source: Source, item: Any) -> Iterator[Batch]:
     """The sound rows of a path or a table, in order. Reading fills in the rest of `source`."""
     is_empty = True
-    for batch in filter(len, in_threads(source.check, _parse(source, item))):
+    for batch in filter(len, in_threads(partial(check_values, source), _parse(source, item))):
         is_empty = False
         yield batch
     if is_empty:
@@ -36,4 +39,4 @@ def _parse_text(source: Source, path: Path) -> Iterator[Batch]:
     sample, lines = text.sample_lines(source, text.read_lines(source, path))
     start = sample["text"].to_pylist()
     kind = next((kind for kind in _TEXT_FORMATS if kind.recognises(source, start)), delimited)
-    yield from kind.read(source, sample, lines) if len(sample) else ()
+    return kind.read(source, sample, lines) if start else iter(())

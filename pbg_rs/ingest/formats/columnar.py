@@ -1,5 +1,6 @@
 """Parquet files and folders, Arrow tables, data frames, arrays and lists of rows."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pbg_rs.errors import UserError
-from pbg_rs.ingest.source import Batch, Source, in_threads
+from pbg_rs.ingest.batches import Batch, in_threads
+from pbg_rs.ingest.source import Source
 
 _BATCH_ROWS = 2**16
 _SAMPLE_ROWS = 200
@@ -22,7 +24,7 @@ def is_parquet(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(5) == b"PAR1\x15"
+        return os.pread(file.fileno(), 5, 0) == b"PAR1\x15"
 
 
 def read_parquet(source: Source, path: Path) -> Iterator[Batch]:
@@ -95,6 +97,10 @@ def _without_index(names: Iterable[str]) -> list[str]:
 
 
 def _from_rows(rows: Any) -> pa.Table:
+    if not len(rows):
+        return pa.table({})
+    if isinstance(rows[0], str):
+        raise ValueError(f"{rows[0]!r} is not a row")
     if len(rows[0]) > max(10, len(rows)):
         raise ValueError(f"it has {len(rows)} rows of {len(rows[0]):,} values; transpose it")
     is_matrix = isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.dtype != object

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
+from pbg_rs.ingest.batches import Batch, in_threads
 from pbg_rs.ingest.columns import has_columns, header_names, quote_row
 from pbg_rs.ingest.formats.dialect import MAX_FIELDS, field_at
 from pbg_rs.ingest.formats.layout import Layout, detect_layout
-from pbg_rs.ingest.source import Batch, FirstRow, Source, in_threads
+from pbg_rs.ingest.source import FirstRow, Source
 
 logger = logging.getLogger(__name__)
 
@@ -85,16 +86,17 @@ def _drop_comments(source: Source, layout: Layout, rows: Batch, width: int) -> B
     """Outside KGTK, a name may be a hashtag. One may even be "# of cells", so a row that starts
     with an entity and has every field is only marked."""
 
-    def starts(*marks: str) -> np.ndarray:
-        return np.logical_or.reduce([pc.starts_with(rows["text"], mark) for mark in marks])
+    def starts(mark: str) -> np.ndarray:
+        return pc.starts_with(rows["text"], mark).to_numpy(zero_copy_only=False)
 
     counts, is_kgtk = rows["count"].to_numpy(), has_columns(source.headings, _KGTK_HEADINGS)
-    is_comment = starts("#" if is_kgtk else "# ", "% ") | starts("#", "%") & (counts == 1) & (
-        width > 1
-    )
+    is_spaced = layout.dialect.separator == " "
+    is_comment = starts("#" if is_kgtk else "# ") | (starts("% ") & is_spaced)
+    if width > 1 and (counts == 1).any():
+        is_comment |= (counts == 1) & (starts("#") | starts("%"))
     may_be_row = np.zeros(len(rows), bool)
     is_name_first = 0 in (source.positions.get("head"), source.positions.get("entity"))
-    if is_comment.any() and is_name_first and not is_kgtk and layout.dialect.separator != " ":
+    if is_comment.any() and is_name_first and not (is_kgtk or is_spaced):
         may_be_row = is_comment & (counts == width)
         source.may_have_comments |= bool(may_be_row.any())
     rows = rows.append_column("commented", pa.array(may_be_row))

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
+from pbg_rs.ingest.batches import Batch, in_threads, replace_column
 from pbg_rs.ingest.formats.text import MAX_LINE
-from pbg_rs.ingest.source import Batch, in_threads, replace_column
 
 MAX_FIELDS = 10_000
 

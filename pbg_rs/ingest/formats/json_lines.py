@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
-from pbg_rs.ingest.source import Batch, Source
+from pbg_rs.ingest.batches import Batch
+from pbg_rs.ingest.source import Source
 
 # Numbers stay as they are written, because they may be names.
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode

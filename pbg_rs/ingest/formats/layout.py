@@ -6,10 +6,11 @@ from collections import Counter
 from typing import NamedTuple
 
 from pbg_rs.errors import UserError
+from pbg_rs.ingest.batches import Batch
 from pbg_rs.ingest.columns import has_columns, header_names, quote_row
 from pbg_rs.ingest.formats.dialect import MAX_FIELDS, Dialect, Row
 from pbg_rs.ingest.formats.text import may_be_data
-from pbg_rs.ingest.source import Batch, Source
+from pbg_rs.ingest.source import Source
 
 _MAX_TITLE_ROWS = 30
 _NAME_LIKE = re.compile(r"(?i)(node|entity).?[12]")

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
+from pbg_rs.ingest.batches import Batch
 from pbg_rs.ingest.columns import ENDS
 from pbg_rs.ingest.formats import delimited
 from pbg_rs.ingest.formats.dialect import Dialect
 from pbg_rs.ingest.formats.layout import Layout
-from pbg_rs.ingest.source import Batch, Source
+from pbg_rs.ingest.source import Source
 
 _BANNER = r"(?i)%+MatrixMarket\s+matrix\s+coordinate\s+(pattern|real|integer)\s+(general|symmetric)"
 

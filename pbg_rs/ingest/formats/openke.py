@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
+from pbg_rs.ingest.batches import Batch, replace_column
 from pbg_rs.ingest.columns import Schema
 from pbg_rs.ingest.formats import delimited, text
 from pbg_rs.ingest.formats.dialect import Dialect
 from pbg_rs.ingest.formats.layout import Layout
-from pbg_rs.ingest.source import Batch, Source, replace_column
+from pbg_rs.ingest.source import Source
 
 _ENTITIES, _RELATIONS = "entity2id.txt", "relation2id.txt"
 _NAME_FILES = {"head": _ENTITIES, "tail": _ENTITIES, "relation": _RELATIONS}

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
+from pbg_rs.ingest.batches import Batch, in_threads
 from pbg_rs.ingest.columns import ENDS, TRIPLE
-from pbg_rs.ingest.source import Batch, Source, in_threads
+from pbg_rs.ingest.source import Source
 
 _IRI = r"<[^<>\s]+>"
 _NODE = rf"{_IRI}|_:[^\s<]*[^\s<.]"

@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
-from pbg_rs.ingest.source import Batch, Source
+from pbg_rs.ingest.batches import Batch
+from pbg_rs.ingest.source import Source
 
 logger = logging.getLogger(__name__)
 
