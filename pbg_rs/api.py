@@ -183,8 +183,12 @@ class Embeddings:
         sample: int | None = None,
         candidates: int | None = None,
         seed: int = 0,
+        device: str = "cpu",
     ) -> dict[str, Any]:
-        """Link-prediction metrics, as `pbg-rs eval --json` prints them."""
+        """Link-prediction metrics, as `pbg-rs eval --json` prints them.
+
+        With a `device` such as "cuda", torch scores on that GPU.
+        """
         return evaluate(
             self._trained,
             split,
@@ -192,6 +196,7 @@ class Embeddings:
             sample=sample,
             candidates=candidates,
             seed=seed,
+            device=device,
         )
 
     def classify(

@@ -1,4 +1,4 @@
-"""Each model's score as its paper writes it, for one triple, sharing no code with the package."""
+"""Each score and loss as its paper writes it, for one triple, sharing no code with the package."""
 
 import numpy as np
 
@@ -65,7 +65,59 @@ def ksr(options, r, h, t):
     return score
 
 
+def as_complex(x):
+    real, imag = np.split(x, 2)
+    return real + 1j * imag
+
+
+def rotate(options, r, h, t):
+    difference = as_complex(h) * (r["real"] + 1j * r["imag"]) - as_complex(t)
+    return -np.abs(difference).sum()
+
+
 FORMULAS = {
     formula.__name__: formula
-    for formula in (transe, transh, transr, transd, manifolde_sphere, manifolde_hyperplane, ksr)
+    for formula in (
+        *(transe, transh, transr, transd, rotate),
+        *(manifolde_sphere, manifolde_hyperplane, ksr),
+    )
+}
+
+
+# A loss gets the edge's score, and for each negative its score, whether it is false, and how many
+# entities it stands for.
+
+
+def limit_term(keys, score):
+    return (keys.get("limit_weight") or 0) * max(-score - (keys.get("limit") or 0), 0)
+
+
+def ranking_limit(keys, score, negatives):
+    false = [s for s, is_false, _ in negatives if is_false]
+    if temperature := keys["adversarial_temperature"]:
+        false = [s for s in false if s > max(false) - 4 / temperature]
+        shares = np.exp(temperature * np.array(false))
+        shares /= shares.sum() or 1
+    else:
+        shares = [1 / len(negatives)] * len(false)
+    hinges = [max(keys["margin"] - score + s, 0) for s in false]
+    return np.dot(shares, hinges) + limit_term(keys, score)
+
+
+def softmax(keys, score, negatives):
+    own = np.exp(keys["softmax_scale"] * score)
+    rivals = sum(n * np.exp(keys["softmax_scale"] * s) for s, is_false, n in negatives if is_false)
+    return -np.log(own / (own + rivals)) + limit_term(keys, score)
+
+
+def logistic(keys, score, negatives):
+    def sigmoid(x):
+        return 1 / (1 + np.exp(-x))
+
+    rivals = sum(np.log(1 - sigmoid(s)) for s, is_false, _ in negatives if is_false)
+    return -np.log(sigmoid(score)) - rivals / len(negatives)
+
+
+LOSS_FORMULAS = {"ranking": ranking_limit} | {
+    formula.__name__: formula for formula in (ranking_limit, softmax, logistic)
 }

@@ -12,8 +12,8 @@ from generate_graph import generate
 from support import DIMENSION, clustered_triples, command, settings, train, write_rows
 
 import pbg_rs
+from pbg_rs.config.parsing import load_config
 from pbg_rs.ingest import import_graph
-from pbg_rs.plugin.parsing import load_config
 
 ROOT = Path(__file__).parents[1]
 

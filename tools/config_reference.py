@@ -5,9 +5,9 @@ from typing import Any
 import attr
 
 import pbg_rs
+from pbg_rs.config.parsing import parse
+from pbg_rs.config.schema import Config
 from pbg_rs.models import MODELS, options_of
-from pbg_rs.plugin.parsing import parse
-from pbg_rs.plugin.schema import Config
 
 INTRODUCTION = """# Config reference
 

@@ -15,7 +15,7 @@ def launch(
     overrides: Overrides = None,
 ) -> None:
     """Train with several ranks on this machine, over loopback."""
-    from pbg_rs.plugin.cluster.launch import launch
+    from pbg_rs.distributed.launch import launch
 
     raise typer.Exit(launch(config, machines, overrides or ()))
 
@@ -29,8 +29,8 @@ def info(
     from pbg_rs.training.description import describe_checkpoint, describe_run
 
     if path.is_file() or path.suffix == ".py":
-        from pbg_rs.plugin.parsing import load_config
-        from pbg_rs.plugin.run import Run
+        from pbg_rs.config.parsing import load_config
+        from pbg_rs.training.run import Run
 
         run = Run(load_config(path, overrides or ()))
         facts = describe_run(run.values, run.graph, run.edge_folders, run.folder)

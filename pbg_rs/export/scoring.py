@@ -11,7 +11,6 @@ from pbg_rs.models.base import Model
 from pbg_rs.models.manifolde import ManifoldE
 from pbg_rs.storage.graph import RHS
 
-_METRICS = {"l1": "sum(abs(a - b))", "squared_l2": "sum((a - b)**2)", "dot": "sum(a * b)"}
 _COMPARATORS = {
     "dot": "sum(a * b)",
     "cos": "sum(a * b) / (norm(a) * norm(b))",
@@ -31,8 +30,8 @@ def describe_model(trained: Trained) -> dict[str, Any]:
     """The score of a triple, from the vectors h and t and the relation's parameters."""
     model = trained.scorer(0, RHS).model
     if isinstance(model, stock.Stock):
-        return _describe_stock(model, trained.graph.dynamic, trained.config["global_emb"])
-    terms = {"metric(a, b)": _METRICS[model.metric]} if model.metric else {}
+        return _describe_stock(model, model.reciprocal, trained.config["global_emb"])
+    terms = {"metric(a, b)": model.metric.formula} if model.metric else {}
     if isinstance(model, ManifoldE):
         terms |= {"K(a, b)": _KERNELS[model.kernel], "kernel(a, b)": "K(a, b)"}
         terms |= {"residual(x)": _RESIDUALS[model.residual]}
@@ -43,13 +42,18 @@ def describe_model(trained: Trained) -> dict[str, Any]:
 def describe_search(scorer: Scorer) -> dict[str, Any]:
     """The score of a triple, from the projections a and b of a query and a candidate."""
     model = scorer.model
-    terms: dict[str, Any] = {"m": _METRICS[model.metric]} if model.metric else {}
+    terms: dict[str, Any] = {"m": model.metric.formula} if model.metric else {}
     if model.has_offset:
         terms["offset"] = "a[-1] + b[-1], which m leaves out"
     if isinstance(model, ManifoldE):
         terms["radius"] = float(scorer.parameters["radius"])
     score = _link_formula(model)
-    return {"metric": model.metric, "best": _best_end(model), "score": score, "where": terms}
+    return {
+        "metric": model.metric and model.metric.name,
+        "best": _best_end(model),
+        "score": score,
+        "where": terms,
+    }
 
 
 def _best_end(model: Model) -> str | None:
@@ -57,7 +61,7 @@ def _best_end(model: Model) -> str | None:
     if model.metric is None or model.has_offset:
         return None
     if isinstance(model, stock.Stock):
-        return "largest" if model.metric == "dot" else "smallest"
+        return "largest" if model.metric.sign > 0 else "smallest"
     return "smallest" if type(model).link is Model.link else None
 
 
@@ -95,5 +99,7 @@ def _describe_stock(model: stock.Stock, dynamic: bool, global_embeddings: bool) 
         "comparator(a, b)": _COMPARATORS[model.comparator],
         "cap(x)": "x * min(1, max_norm / norm(x))",
     }
-    options = attrs.asdict(model, filter=attrs.filters.exclude("operator", "operator_side"))
+    options = attrs.asdict(
+        model, filter=attrs.filters.exclude("operator", "reciprocal", "global_emb")
+    )
     return {"name": "pbg", **scores, "where": terms, "options": options}

@@ -39,11 +39,13 @@ def projected_tables(trained: Trained, relation: int, side: int) -> dict[str, Na
     scorer, types = trained.scorer(relation, side), trained.graph.relations[relation].types
 
     def projected(end: int) -> NamedVectors:
-        return entity_table(trained, types[end], partial(_project, scorer, end))
+        return entity_table(
+            trained, types[end], partial(_project, scorer, end ^ side ^ scorer.side)
+        )
 
-    candidates = projected(side)
+    candidates, metric = projected(side), scorer.model.metric
     return {
-        "candidates": candidates._replace(metric=scorer.model.metric or candidates.metric),
+        "candidates": candidates._replace(metric=metric.name if metric else candidates.metric),
         "queries": projected(1 - side),
     }
 
@@ -54,9 +56,7 @@ def parameter_tables(trained: Trained) -> Iterator[tuple[str, tuple[int, ...], N
     It is zero for a relation whose operator has no such parameter.
     """
     names = [relation.name for relation in trained.graph.relations]
-    # With dynamic relations, PBG's own operators have one set of parameters for each side.
-    is_twofold = trained.model is None and trained.graph.dynamic
-    prefixes = {RHS: "lhs_", LHS: "rhs_"} if is_twofold else {RHS: ""}
+    prefixes = {RHS: "lhs_", LHS: "rhs_"} if trained.model.reciprocal else {RHS: ""}
     for side, prefix in prefixes.items():
         by_relation = [trained.scorer(relation, side).parameters for relation in range(len(names))]
         shapes = {key: np.shape(value) for held in by_relation for key, value in held.items()}

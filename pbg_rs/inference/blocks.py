@@ -82,24 +82,28 @@ def scan_groups(
     def tasks() -> Iterator[tuple[list[Group], np.ndarray, np.ndarray]]:
         for entity_type, its_groups in groups.items():
             shares = min(len(its_groups), 2 * usable_cores())
-            for indexes, vectors in _candidates(trained, entity_type, only):
-                for start in range(0, len(indexes), block_size):
-                    block = indexes[start : start + block_size], vectors[start : start + block_size]
-                    trained.require_finite(block[1])
-                    yield from ((its_groups[share::shares], *block) for share in range(shares))
+            for block in candidates_of(trained, entity_type, only, block_size):
+                yield from ((its_groups[share::shares], *block) for share in range(shares))
 
     for summaries in map_ahead(score, tasks()):
         yield from summaries
 
 
-def _candidates(
-    trained: Trained, entity_type: str, only: Mapping[str, np.ndarray] | None
+def candidates_of(
+    trained: Trained, entity_type: str, only: Mapping[str, np.ndarray] | None, block_size: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    if only is not None:
-        yield only[entity_type], trained.vectors(entity_type, only[entity_type])
-        return
-    for first, vectors in trained.checkpoint.stream(entity_type):
-        yield np.arange(first, first + len(vectors)), vectors
+    """Blocks of ascending indexes, and their vectors."""
+    stream = trained.checkpoint.stream(entity_type)
+    pieces = ((np.arange(first, first + len(vectors)), vectors) for first, vectors in stream)
+    chosen = (
+        []
+        if only is None
+        else [(only[entity_type], trained.vectors(entity_type, only[entity_type]))]
+    )
+    for indexes, vectors in chosen or pieces:
+        for start in range(0, len(indexes), block_size):
+            trained.require_finite(block := vectors[start : start + block_size])
+            yield indexes[start : start + block_size], block
 
 
 def map_ahead(function: Callable[..., Summary], tasks: Iterable[object]) -> Iterator[Summary]:

@@ -98,7 +98,7 @@ class Names:
         None leaves a part open. An open entity is ASKED, once for each type that it can have. An
         open relation is each of those that join the two entities' types.
         """
-        known = self._find({*heads, *tails})
+        known = self.find({*heads, *tails})
         fitting = functools.cache(self._relations_between)
         # Nearly every text has one meaning, and then a row takes three look-ups.
         plain: dict[str | None, Entity] = {None: _OPEN}
@@ -135,7 +135,7 @@ class Names:
         return fits[0]
 
     def entities(self, texts: Sequence[str], place: Place | None = None) -> list[Entity]:
-        known = self._find(texts)
+        known = self.find(texts)
         for row, text in enumerate(texts):
             try:
                 self._require_one(text, set(self._meanings(text, known)))
@@ -163,7 +163,7 @@ class Names:
             names[rows] = [held[place] for place in (indexes[rows] - offsets[part]).tolist()]
         return names
 
-    def _find(self, texts: Iterable[str | None]) -> dict[str, list[Entity]]:
+    def find(self, texts: Iterable[str | None]) -> dict[str, list[Entity]]:
         """The entities that each text can mean."""
         wanted = {text for text in texts if text is not None}
         found = self._search({text for text in wanted if not isinstance(text, TypedName)})

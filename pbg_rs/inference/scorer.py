@@ -7,7 +7,8 @@ import numpy as np
 from pbg_rs.kernels.fused import FusedModel
 from pbg_rs.kernels.memory import aligned_rows
 from pbg_rs.kernels.scoring import project_rows, score_rows
-from pbg_rs.models.base import METRICS, Model, Parameters
+from pbg_rs.models.base import Model, Parameters
+from pbg_rs.sides import RHS
 
 
 class Projected(NamedTuple):
@@ -25,9 +26,10 @@ class Scorer:
     """Scores candidates for one `side` of a relation against queries, which give the other."""
 
     def __init__(self, model: Model, parameters: Parameters, side: int) -> None:
-        self.model, self.parameters, self.side = model, parameters, side
-        values = [np.ravel(value) for value in parameters.values()] if model.fused else [[0]]
-        self._packed = np.concatenate(values).astype(np.float32)[None]
+        self.model, self.parameters = model, parameters
+        self.side = RHS if model.reciprocal else side  # of the candidates, in the model's formula
+        values = map(np.ravel, parameters.values() if model.fused else ())
+        self._packed = np.concatenate([*values, [0]], dtype=np.float32, casting="unsafe")[None]
 
     def queries(self, entities: np.ndarray) -> Projected:
         return self._project(1 - self.side, entities)
@@ -43,6 +45,10 @@ class Scorer:
         """[query, each], where every query has the next `each` candidates to itself."""
         return self._score(queries, candidates, each, step=each)
 
+    @property
+    def _has_fused_metric(self) -> bool:
+        return self.model.metric is not None and self.model.metric.fused_class is not None
+
     def _project(self, side: int, entities: np.ndarray) -> Projected:
         if fused := self.model.fused:
             rows = aligned_rows(len(entities), fused.width, zeroed=False)
@@ -54,7 +60,7 @@ class Scorer:
         # BLAS rounds differently for each shape of block. In float64 that stays out of the result.
         precise = self.model.project(self.parameters, side, entities.astype(np.float64))
         projected = precise.astype(np.float32)
-        if self.model.metric is None:
+        if not self._has_fused_metric:
             return Projected(projected)
         vectors, offsets = self.model.split_offset(projected)
         rows = aligned_rows(*vectors.shape)
@@ -69,18 +75,19 @@ class Scorer:
             arrays = queries.rows, candidates.rows, step, scores
             score_rows(model.fused, self._packed, *arrays)
             return scores
-        if model.metric is None:
+        if not self._has_fused_metric:
             for q, query in enumerate(queries.rows):
                 own = candidates.rows[q * step : q * step + count]
                 sides = (query, own) if self.side else (own, query)
                 scores[q] = model.compare(self.parameters, *sides)
             return scores
 
-        # A model with no methods of its own scores minus the metric.
-        width = queries.rows.shape[1]
-        bare = FusedModel(width, width, 1, METRICS[model.metric], np.float32(0))
+        # A model with no methods of its own scores the metric times its sign.
+        width = model.width - model.has_offset
+        metric = model.metric.fused(width)._replace(sign=np.float32(1))  # type: ignore[union-attr]
+        bare = FusedModel(width, width, 1, metric, np.float32(0))
         score_rows(bare, self._packed, queries.rows, candidates.rows, step, scores)
         offsets = 0
         if queries.offsets is not None and candidates.offsets is not None:
             offsets = queries.offsets[:, None] + candidates.offsets.reshape(-1, count)
-        return np.ascontiguousarray(model.link(self.parameters, -scores, offsets), np.float32)
+        return np.ascontiguousarray(model.link(self.parameters, scores, offsets), np.float32)

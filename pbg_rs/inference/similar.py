@@ -29,9 +29,7 @@ def similar(
     if metric not in Stock.comparators:
         raise UserError(f"The metric is one of {', '.join(Stock.comparators)}, not {metric!r}.")
     dimension, types = trained.config["dimension"], list(trained.graph.counts)
-    bare = Stock(
-        dimension=dimension, comparator=metric, operator="none", operator_side=RHS, bias=False
-    )
+    bare = Stock(dimension=dimension, comparator=metric, operator="none")
     scorer, entities = Scorer(bare, {}, RHS), trained_entities(trained, names, texts, place)
     indexes = np.array([entity.number for entity in entities], np.int64)
     type_ids = np.array([types.index(entity.type) for entity in entities], np.int64)

@@ -8,11 +8,13 @@ import numpy as np
 
 from pbg_rs.errors import UserError
 from pbg_rs.inference.scorer import Scorer
-from pbg_rs.models import MODELS, build_model, stock
-from pbg_rs.models.base import Model, Parameters
+from pbg_rs.models import MODELS, stock
+from pbg_rs.models.base import Model
+from pbg_rs.models.metrics import METRICS
+from pbg_rs.models.relations import RelationModels
 from pbg_rs.storage.checkpoint import Checkpoint, model_file
 from pbg_rs.storage.edges import Edges
-from pbg_rs.storage.graph import LHS, RHS
+from pbg_rs.storage.graph import RHS
 
 _EDGES_AT_ONCE = 2**17
 
@@ -34,17 +36,29 @@ class Trained:
             )
 
     @cached_property
-    def model(self) -> Model | None:
-        """Our model, which all relations share; None if they use PBG's own operators."""
-        operator = self.config["relations"][0]["operator"]
-        return build_model(operator, self.config) if operator in MODELS else None
+    def layout(self) -> RelationModels:
+        config, folder = self.config, self.checkpoint.folder
+        operators = {relation["operator"] for relation in config["relations"]}
+        unknown = operators - {*MODELS, *stock.OPERATORS}
+        unknown |= {config.get("comparator", "dot")} - {*METRICS, *stock.Stock.comparators}
+        if unknown:
+            raise UserError(
+                f"{folder} uses the operator or comparator {min(unknown)!r}, which pbg_rs does not "
+                "know. If it is a model of your own, import its module first and use pbg_rs.load."
+            )
+        if any(entity.get("featurized") for entity in config["entities"].values()):
+            raise UserError(f"{folder} has featurized entities, which have no names.")
+        return RelationModels(config, len(self.graph.relations))
+
+    @property
+    def model(self) -> Model:
+        """The first relation's. Only PBG's own operators may differ from relation to relation."""
+        return self.layout.model(0)
 
     def scorer(self, relation: int, side: int) -> Scorer:
         """For ranking the entities on `side` of a relation."""
-        if self.model is None:
-            return Scorer(*self._stock_relation(relation, side), side)
-        stored = self._operator_parameters(relation, RHS)
-        return Scorer(self.model, {name: stored[name] for name in self.model.shapes()}, side)
+        parameters = self.layout.parameters(self.checkpoint.parameters, relation, side)
+        return Scorer(self.layout.model(relation), parameters, side)
 
     def vectors(self, entity_type: str, indexes: np.ndarray) -> np.ndarray:
         vectors = self.checkpoint.vectors(entity_type, indexes)
@@ -71,7 +85,7 @@ class Trained:
         return vectors
 
     def score_edges(self, edges: Edges, side: int = RHS) -> np.ndarray:
-        """Each triple's score. `side` matters only for PBG's own operators in dynamic mode."""
+        """Each triple's score. `side` matters only if the model is reciprocal."""
         scores = np.empty(edges.size, np.float32)
         order = np.argsort(edges.rel, kind="stable")
         for start in range(0, edges.size, _EDGES_AT_ONCE):
@@ -84,54 +98,6 @@ class Trained:
                 scores[places[rows]] = scorer.own_candidates(*pairs, each=1)[:, 0]
         self.require_finite(scores, "a score")
         return scores
-
-    @cached_property
-    def _by_operator(self) -> dict[str, dict[str, np.ndarray]]:
-        grouped: dict[str, dict[str, np.ndarray]] = {}
-        for path, values in self.checkpoint.parameters.items():
-            owner, _, name = path.rpartition("/")
-            grouped.setdefault(owner, {})[name] = values
-        return grouped
-
-    def _operator_parameters(self, relation: int, side: int) -> dict[str, np.ndarray]:
-        index = 0 if self.graph.dynamic else relation
-        stored = self._by_operator.get(f"relations/{index}/operator/{('lhs', 'rhs')[side]}", {})
-        return {
-            name: all_[relation] if self.graph.dynamic else all_ for name, all_ in stored.items()
-        }
-
-    def _stock_relation(self, relation: int, side: int) -> tuple[Model, Parameters]:
-        config = self.config
-        operator = config["relations"][0 if self.graph.dynamic else relation]["operator"]
-        if operator not in stock.OPERATORS or config["comparator"] not in stock.Stock.comparators:
-            raise UserError(
-                f"{self.checkpoint.folder} uses the operator {operator!r} with the comparator "
-                f"{config['comparator']!r}, which pbg_rs does not know. If it is a model of your "
-                "own, import its module first and use pbg_rs.load."
-            )
-        if any(entity.get("featurized") for entity in config["entities"].values()):
-            raise UserError(
-                f"{self.checkpoint.folder} has featurized entities, which have no names."
-            )
-        operator_side = 1 - side if self.graph.dynamic else RHS
-        stored = self._operator_parameters(relation, operator_side)
-        # Dynamic operators name their parameters in the plural.
-        parameters = {name.removesuffix("s"): values for name, values in stored.items()}
-        if config["global_emb"]:
-            for end in (LHS, RHS):
-                owner = f"entities/{self.graph.relations[relation].types[end]}"
-                parameters[stock.GLOBAL_EMBEDDINGS[end]] = self._by_operator[owner][
-                    "global_embedding"
-                ]
-        model = stock.Stock(
-            dimension=config["dimension"],
-            comparator=config["comparator"],
-            max_norm=config["max_norm"],
-            operator=operator,
-            operator_side=operator_side,
-            bias=config["bias"],
-        )
-        return model, parameters
 
 
 def group_by(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -1,8 +1,9 @@
-"""Drawing a batch: a few edges of one relation, and the entities that corrupt them.
+"""Drawing a batch: some edges of one group, and the entities that corrupt them.
 
-Each side of a batch is a list of entity ids: the edges' own, then a pool of negatives. An edge
-that gets k negatives on a side takes the k from `window_start` on. With one negative, every edge
-has its own; with many, edges share most of them, so that each is fetched and updated only once.
+A *group* is the edges that may share a batch, with the way in which they are corrupted: those of
+one relation, or of several if the model allows. Each side of a batch is a list of entity ids: the
+edges' own, then a pool of negatives. Where an edge gets n negatives on a side, each run of n edges
+shares the same n, so that there are about as many rows to fetch and update as there are edges.
 """
 
 import math
@@ -11,96 +12,138 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pbg_rs.kernels.compiling import inlined, kernel
-from pbg_rs.kernels.fused import LHS, RHS
-from pbg_rs.kernels.hashing import below, fraction, mix
+from pbg_rs.kernels.hashing import below, find, fraction, mix
+from pbg_rs.sides import LHS, RHS
+
+PLACE = 2  # beside LHS and RHS among a batch's ids: where each edge is in the sampler
+
+GROUP = np.dtype(
+    [
+        ("start", np.int64),  # of its edges
+        ("count", np.int64),
+        ("relation", np.int64),  # unless it mixes them
+        ("is_reversed", np.int64),  # if so, a batch's LHS holds the tails, and its RHS the heads
+        ("negatives", np.int64),  # for each edge
+        ("is_exhaustive", np.int64),  # whether they are all the candidates, and no sample
+        ("lhs_share", np.float64),  # of the negatives, those that replace the batch's LHS
+        ("loop_share", np.float64),  # of the batches, those whose negatives are self-loops
+        ("frequent_share", np.float64),  # of the negatives, those that are a random edge's end
+        ("observed_share", np.float64),  # those drawn evenly from the edges' distinct ends
+        ("step", np.int64),  # with the offset, the order in which this pass visits the edges
+        ("offset", np.int64),
+    ]
+)
+END = np.dtype(
+    [
+        ("type", np.int64),
+        ("candidates", np.int64),  # entities in the bucket's partition
+        ("population", np.int64),  # entities in all partitions
+        ("first", np.int64),  # of the group's distinct entities here, among the sampler's
+        ("distinct", np.int64),
+    ]
+)
 
 
 class Sampler(NamedTuple):
-    """A bucket's edges, grouped by relation, and one pass's random choices."""
+    """A bucket's edges, by group, and one pass's random choices."""
 
     pairs: np.ndarray  # [edge, side]: entity ids
-    starts: np.ndarray  # [relation]: where its pairs begin
-    batches: np.ndarray  # [batch]: relation, first position in that relation, size
-    candidates: np.ndarray  # [side, relation]: entities in the partition
-    head_share: np.ndarray  # [relation]: the share of negatives that replace the head
-    loop_share: np.ndarray  # [relation]: the share of batches whose negatives are self-loops
-    negatives: int
-    observed_share: float
-    observed: np.ndarray  # the distinct entities on each side of each relation
-    observed_starts: np.ndarray  # [side, relation]: where those begin
+    relations: np.ndarray  # [edge]; empty unless groups mix relations
+    weights: np.ndarray  # [edge]; empty if all are 1
+    groups: np.ndarray  # of GROUP
+    ends: np.ndarray  # [group, side of its batches]: END
+    batches: np.ndarray  # [batch]: group, first position in that group, size
+    observed: np.ndarray  # the distinct entities at each end of each group, ascending
+    degrees: np.ndarray  # how many of the group's edges end at each of those
     seed: np.uint64
-    strides: np.ndarray  # [relation]: step and offset of the order in which edges are visited
 
 
 class Batch(NamedTuple):
-    relation: int
+    group: int
     size: int
     negatives: tuple[int, int]  # by side, for each edge
     slots: tuple[int, int]  # by side: how many ids were drawn
+    has_loops: bool
+    seed: np.uint64
 
 
 @inlined
 def window_start(size: int, edge: Any, negatives: int) -> Any:
-    return size + (edge // negatives if negatives > 1 else edge)
+    """The place of an edge's first negative on a side."""
+    if negatives >= size:
+        return size
+    return size + (edge - edge % negatives if negatives > 1 else edge)
 
 
 def max_slots(batch_size: int, negatives: int) -> int:
     return 2 * batch_size + negatives
 
 
-@kernel
-def group_by_relation(
-    lhs: np.ndarray, rel: np.ndarray, rhs: np.ndarray, cursors: np.ndarray, pairs: np.ndarray
-) -> None:
-    for i in range(len(rel)):
-        place = cursors[rel[i]]
-        cursors[rel[i]] += 1
-        pairs[place, LHS], pairs[place, RHS] = lhs[i], rhs[i]
+@inlined
+def relation_at(sampler: Sampler, batch: Batch, place: int) -> int:
+    if len(sampler.relations):
+        return np.int64(sampler.relations[place])  # type: ignore[return-value]
+    return sampler.groups[batch.group].relation
 
 
 @kernel
-def draw_strides(starts: np.ndarray, seed: np.uint64, strides: np.ndarray) -> None:
+def sort_by_key(keys: np.ndarray, cursors: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """A stable sort, given where each key's run starts."""
+    for i in range(len(keys)):
+        out[cursors[keys[i]]] = values[i]
+        cursors[keys[i]] += 1
+
+
+@kernel
+def draw_strides(groups: np.ndarray, seed: np.uint64) -> None:
     """A step that is coprime to n visits each of n edges once: a shuffle that moves no data."""
-    for relation in range(len(strides)):
-        count = max(starts[relation + 1] - starts[relation], 1)
-        step = below(mix(seed, -2 * relation - 2), count)
+    for index in range(len(groups)):
+        count = max(groups[index].count, 1)
+        step = below(mix(seed, -2 * index - 2), count)
         while math.gcd(step, count) != 1:
             step += 1
-        strides[relation, 0] = step
-        strides[relation, 1] = below(mix(seed, -2 * relation - 3), count)
+        groups[index].step = step
+        groups[index].offset = below(mix(seed, -2 * index - 3), count)
 
 
 @inlined
 def draw(sampler: Sampler, index: int, ids: np.ndarray) -> Batch:
-    """Fill `ids[side]` for one batch. The result depends on the seed and `index` alone."""
+    """Fill `ids` for one batch. The result depends on the seed and `index` alone."""
     batches, pairs = sampler.batches, sampler.pairs
-    relation, first, size = batches[index, 0], batches[index, 1], batches[index, 2]
-    start = sampler.starts[relation]
-    count = sampler.starts[relation + 1] - start
-    step = sampler.strides[relation, 0]
-    place = (first * step + sampler.strides[relation, 1]) % count
+    number, first, size = batches[index, 0], batches[index, 1], batches[index, 2]
+    group = sampler.groups[number]
+    start, count, step, flip = group.start, group.count, group.step, group.is_reversed
+    place = (first * step + group.offset) % count
     for edge in range(size):
-        ids[LHS, edge], ids[RHS, edge] = pairs[start + place, LHS], pairs[start + place, RHS]
+        at = ids[PLACE, edge] = start + place
+        ids[LHS, edge], ids[RHS, edge] = pairs[at, flip], pairs[at, 1 - flip]
         place += step - count * (place + step >= count)
 
-    state = mix(sampler.seed, index)
-    has_loops = fraction(mix(state, -3)) < sampler.loop_share[relation]
-    each = 1 if has_loops else sampler.negatives
-    heads = int(each * sampler.head_share[relation] + fraction(mix(state, -2)))
-    negatives = (heads, each - heads)
+    seed = mix(sampler.seed, index)
+    has_loops = fraction(mix(seed, -3)) < group.loop_share
+    each = 1 if has_loops else group.negatives
+    on_the_left = int(each * group.lhs_share + fraction(mix(seed, -2)))
+    negatives = (on_the_left, each - on_the_left)
     slots = (_slots(size, negatives[LHS]), _slots(size, negatives[RHS]))
+    is_exhaustive, frequent = group.is_exhaustive, group.frequent_share
+    from_edges = frequent + group.observed_share
     for side in range(2):
-        observed = sampler.observed_starts[side, relation]
-        choices = sampler.observed_starts[side, relation + 1] - observed
+        end = sampler.ends[number, side]
+        candidates = end.candidates
         for slot in range(size, slots[side]):
-            bits = mix(state, 2 * slot + side)
+            bits = mix(seed, 2 * slot + side)
+            source = fraction(bits << np.uint64(32))
             if has_loops:
                 ids[side, slot] = ids[1 - side, slot - size]
-            elif fraction(bits << np.uint64(32)) < sampler.observed_share:
-                ids[side, slot] = sampler.observed[observed + below(bits, choices)]
+            elif is_exhaustive:
+                ids[side, slot] = (slot - size) % candidates
+            elif source >= from_edges:
+                ids[side, slot] = below(bits, candidates)
+            elif source < frequent:
+                ids[side, slot] = pairs[start + below(bits, count), side ^ flip]
             else:
-                ids[side, slot] = below(bits, sampler.candidates[side, relation])
-    return Batch(relation, size, negatives, slots)
+                ids[side, slot] = sampler.observed[end.first + below(bits, end.distinct)]
+    return Batch(number, size, negatives, slots, has_loops, seed)
 
 
 @inlined
@@ -108,7 +151,34 @@ def _slots(size: int, negatives: int) -> int:
     return window_start(size, size - 1, negatives) + negatives if negatives else size
 
 
+@inlined
+def correct(sampler: Sampler, batch: Batch, ids: np.ndarray, out: np.ndarray) -> None:
+    """out[side, place] is the logarithm of how many entities that negative stands for."""
+    group = sampler.groups[batch.group]
+    uniform_share = 1 - group.frequent_share - group.observed_share
+    for side in range(2):
+        end = sampler.ends[batch.group, side]
+        observed = sampler.observed[end.first : end.first + end.distinct]
+        for slot in range(batch.size, batch.slots[side]):
+            chance, at = uniform_share / end.candidates, find(observed, ids[side, slot])
+            if at < len(observed) and observed[at] == ids[side, slot]:
+                chance += group.frequent_share * sampler.degrees[end.first + at] / group.count
+                chance += group.observed_share / end.distinct
+            entities = end.population / (end.candidates * batch.negatives[side] * chance)
+            out[side, slot] = 0 if batch.has_loops else math.log(entities)
+
+
 @kernel
-def draw_batch(sampler: Sampler, index: int, ids: np.ndarray) -> tuple[int, int, tuple, tuple]:
+def _draw_and_correct(sampler: Sampler, index: int, ids: np.ndarray, out: np.ndarray) -> tuple:
     batch = draw(sampler, index, ids)
-    return batch.relation, batch.size, batch.negatives, batch.slots
+    if out.size:
+        correct(sampler, batch, ids, out)
+    return batch.group, batch.size, batch.negatives, batch.slots, batch.has_loops, batch.seed
+
+
+def draw_batch(
+    sampler: Sampler, index: int, ids: np.ndarray, corrections: np.ndarray | None = None
+) -> Batch:
+    """`draw`, and if there is room for them the corrections, from Python."""
+    out = np.empty((0, 0), np.float32) if corrections is None else corrections
+    return Batch(*_draw_and_correct(sampler, index, ids, out))

@@ -4,22 +4,58 @@ import functools
 import hashlib
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+import wrapt
+from numba import types
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.registry import cpu_target
-from numba.extending import register_jitable
+from numba.extending import overload_method, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type)
 
 # Kernels allocate nothing, so they need no reference counts, which threads would fight over.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-INLINE_OPTIONS = {**OPTIONS, "forceinline": True}
+
+
+class _CodegenWithoutEngine(wrapt.ObjectProxy):
+    def set_env(self, *_: Any) -> None:
+        pass
+
+
+class _InlinedLibrary(JITCodeLibrary):
+    """Code that only ever runs inside a kernel. Numba would optimise it and make machine code of
+    it, and do so again for each caller: a third of the time that compiling takes."""
+
+    @property
+    def codegen(self) -> Any:
+        return _CodegenWithoutEngine(self._codegen)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+
+class _InliningCompiler(Compiler):
+    def compile_extra(self, function: Callable) -> Any:
+        self.state.library = _InlinedLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+INLINE_OPTIONS = {**OPTIONS, "forceinline": True, "pipeline_class": _InliningCompiler}
 
 _CREATING = threading.Lock()
 _CONSTANT: Any = None
@@ -29,6 +65,24 @@ _FUNCTION: Any = None
 def inlined(function: Function) -> Function:
     """A function that kernels call."""
     return register_jitable(**INLINE_OPTIONS)(function)
+
+
+def with_inlined_methods(base: Class) -> Class:
+    """Let kernels call the public methods of a NamedTuple, as each subclass overrides them."""
+
+    def expose(name: str) -> None:
+        @functools.wraps(getattr(base, name))  # Numba reads the signature
+        def resolve(self: Any, *args: Any) -> Any:
+            is_ours = issubclass(self.instance_class, base)
+            return getattr(self.instance_class, name) if is_ours else None
+
+        options: dict[str, Any] = {"strict": False, "jit_options": INLINE_OPTIONS}
+        overload_method(types.BaseNamedTuple, name, **options)(resolve)
+
+    for name, member in vars(base).items():
+        if callable(member) and not name.startswith("_"):
+            expose(name)
+    return base
 
 
 def kernel(function: Function) -> Function:
@@ -52,7 +106,7 @@ def specialized_kernel(function: Function) -> Function:
 
     def call(constant: Any, *args: Any) -> Any:
         with _CREATING:
-            compiled = _compile(function, constant)
+            compiled = _compile(function, constant, tuple(_classes_in(constant)))
         return compiled(*args)
 
     return cast(Function, functools.wraps(function)(call))
@@ -62,15 +116,23 @@ def _call_with_constant(*args: Any) -> Any:
     return _FUNCTION(_CONSTANT, *args)
 
 
-@functools.lru_cache(maxsize=None, typed=True)
-def _compile(function: Callable[..., Any], constant: Any = None) -> Any:
+def _classes_in(constant: Any) -> Iterator[type]:
+    """Named tuples of different classes compare equal, and yet have different methods."""
+    if hasattr(constant, "_fields"):
+        yield type(constant)
+        for part in constant:
+            yield from _classes_in(part)
+
+
+@functools.cache
+def _compile(function: Callable[..., Any], constant: Any = None, classes: tuple = ()) -> Any:
     if constant is None:
         entry = FunctionType(function.__code__, function.__globals__)
     else:
         bindings = {**globals(), "_FUNCTION": function, "_CONSTANT": constant}
         entry = FunctionType(_call_with_constant.__code__, bindings)
     # Numba's cache knows a function by its name, and watches only the file that it stands in.
-    entry.__qualname__ = f"{function.__name__}_{_digest(constant)}"
+    entry.__qualname__ = f"{function.__name__}_{_digest(constant, classes)}"
     compiled = numba.njit(nogil=True, **OPTIONS)(entry)
     with suppress(RuntimeError):  # no folder is writable, so every process compiles
         compiled._cache = _ForgivingCache(entry)
@@ -95,14 +157,11 @@ class _ForgivingCache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def _digest(constant: Any) -> str:
+def _digest(constant: Any, classes: tuple[type, ...]) -> str:
     """Changes with the constant, the processor, and any source that can end up in the kernel."""
     files = set(Path(__file__).parent.rglob("*.py"))
-    if isinstance(constant, tuple):
-        parts = [constant, *(part for part in constant if hasattr(part, "_fields"))]
-        files.update(Path(inspect.getfile(type(part))) for part in parts)
+    files.update(Path(inspect.getfile(base)) for kind in classes for base in kind.__mro__[:-2])
     sources = [path.read_bytes() for path in sorted(files)]
     processor = cpu_target.target_context.codegen().magic_tuple()
-    return hashlib.sha256(b"".join([repr((constant, processor)).encode(), *sources])).hexdigest()[
-        :16
-    ]
+    digest = hashlib.sha256(b"".join([repr((constant, processor)).encode(), *sources]))
+    return digest.hexdigest()[:16]

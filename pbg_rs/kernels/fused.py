@@ -1,22 +1,34 @@
-"""What a model supplies to run in compiled code."""
+"""What a model and a metric supply to run in compiled code."""
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import overload_method
 
-from pbg_rs.kernels.compiling import INLINE_OPTIONS, inlined
-from pbg_rs.kernels.rows import Row, total
-
-LHS, RHS = 0, 1
-L1, SQUARED_L2, DOT = 0, 1, 2
+from pbg_rs.kernels.algebra import real_n3
+from pbg_rs.kernels.compiling import inlined, with_inlined_methods
+from pbg_rs.kernels.simd.rows import Row, total
 
 ZERO, ONE, TWO = np.float32(0), np.float32(1), np.float32(2)
 SMALLEST_NORM = np.float32(1e-12)
 
 
+@with_inlined_methods
+class FusedMetric(NamedTuple):
+    """A metric on rows. A subclass overrides methods and adds no fields."""
+
+    width: int  # of the vectors; their rows may be longer, by zeros
+    sign: np.float32
+
+    def measure(self, left: Row, right: Row) -> Any:
+        """Write it as one `total`, so that it also serves stacks of rows."""
+        raise NotImplementedError
+
+    def add_gradient(self, left: Row, right: Row, d: Any, d_left: Row, d_right: Row) -> None:
+        """`d` is the loss's gradient for the metric's value."""
+        raise NotImplementedError
+
+
+@with_inlined_methods
 class FusedModel(NamedTuple):
     """A model's score and gradient on rows, which the contract tests hold to autograd.
 
@@ -28,7 +40,7 @@ class FusedModel(NamedTuple):
     dimension: int
     width: int  # of a projection; at least the dimension
     parameters: int  # of a relation
-    metric: int
+    metric: FusedMetric
     max_norm: np.float32
     options: Any = ()
 
@@ -44,43 +56,38 @@ class FusedModel(NamedTuple):
 
     def measured_part(self, projected: Row) -> Row:
         """What the metric sees of a projection."""
-        return projected
+        return projected if self.metric.width == self.width else projected[: self.metric.width]
 
     def link(self, relation: Row, left: Row, right: Row, measured: Any) -> Any:
         """The score of two projections, given in either order, from their metric's value."""
-        return -measured
+        return self.metric.sign * measured
 
     def score_gradient(
         self, relation: Row, left: Row, right: Row, measured: float, d_score: float, out: Row
     ) -> None:
         """Add to the gradients in `out`, which are (d_left, d_right, d_relation)."""
-        add_measure_gradient(self.metric, left, right, -d_score, out[0], out[1])
+        d_left, d_right = self.measured_part(out[0]), self.measured_part(out[1])
+        self.metric.add_gradient(left, right, self.metric.sign * d_score, d_left, d_right)
 
     def penalize(self, relation: Row, weight: float, d_relation: Row) -> Any:
         """Return `weight` times the relation's soft constraint, and add its gradient."""
         return ZERO
 
+    def n3(self, vector: Row, weight: float, d_vector: Row) -> Any:
+        """The same for an entity's N3 norm."""
+        return real_n3(vector, weight, d_vector)
+
+    def relation_n3(self, relation: Row, weight: float, d_relation: Row) -> Any:
+        return ZERO
+
     def constrain_entity(self, moved: Row, entity: Row) -> None:
         """Write the nearest allowed vector to `moved` into `entity`."""
-        entity[:] = moved * min(ONE, self.max_norm / norm(moved))
+        entity[:] = moved * (
+            min(ONE, self.max_norm / norm(moved)) if self.max_norm < np.inf else ONE
+        )
 
     def constrain_relation(self, relation: Row) -> None:
         pass
-
-
-def _expose_method(name: str) -> None:
-    @functools.wraps(getattr(FusedModel, name))  # Numba reads the signature
-    def resolve(self: Any, *args: Any) -> Any:
-        is_model = issubclass(self.instance_class, FusedModel)
-        return getattr(self.instance_class, name) if is_model else None
-
-    options: dict[str, Any] = {"strict": False, "jit_options": INLINE_OPTIONS}
-    overload_method(types.BaseNamedTuple, name, **options)(resolve)
-
-
-for _name, _member in vars(FusedModel).items():
-    if callable(_member) and not _name.startswith("_"):
-        _expose_method(_name)
 
 
 @inlined
@@ -91,28 +98,3 @@ def dot(a: Row, b: Row) -> Any:
 @inlined
 def norm(x: Row) -> Any:
     return max(np.sqrt(total(x * x)), SMALLEST_NORM)
-
-
-@inlined
-def measure(metric: int, left: Row, right: Row) -> Any:
-    difference = left - right
-    if metric == L1:
-        return total(abs(difference))
-    if metric == SQUARED_L2:
-        return total(difference * difference)
-    return total(left * right)
-
-
-@inlined
-def add_measure_gradient(
-    metric: int, left: Row, right: Row, d_measure: float, d_left: Row, d_right: Row
-) -> None:
-    if metric == L1:
-        d_left += d_measure * np.sign(left - right)
-        d_right -= d_measure * np.sign(left - right)
-    elif metric == SQUARED_L2:
-        d_left += TWO * d_measure * (left - right)
-        d_right -= TWO * d_measure * (left - right)
-    else:
-        d_left += d_measure * right
-        d_right += d_measure * left

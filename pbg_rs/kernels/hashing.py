@@ -1,4 +1,4 @@
-"""Counter-based random numbers, and a compact set of triples."""
+"""Counter-based random numbers, a binary search, and a compact set of triples."""
 
 from collections.abc import Iterable
 
@@ -28,6 +28,16 @@ def below(bits: np.uint64, limit: int) -> int:
 @inlined
 def fraction(bits: np.uint64) -> np.float64:
     return np.float64(bits >> _HALF) / 2**32
+
+
+@inlined
+def find(ascending: np.ndarray, value: int) -> int:
+    """np.searchsorted, which in Numba needs reference counts."""
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
+    return low
 
 
 def triple_set(pieces: Iterable[tuple[np.ndarray, ...]], capacity: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pbg_rs.kernels.compiling import inlined
-from pbg_rs.kernels.lanes import LANES
+from pbg_rs.kernels.simd.lanes import LANES
 
 
 @inlined

@@ -1,47 +1,71 @@
-"""Scoring blocks of candidates, and counting those that beat the truth."""
+"""Scoring pairs and blocks of projections, and counting the candidates that beat the truth.
+
+Every score goes through the same additions in the same order, so equal vectors tie exactly,
+whether they are scored as a pair or anywhere in a block.
+"""
 
 import numpy as np
 
 from pbg_rs.kernels.compiling import inlined, kernel, specialized_kernel
-from pbg_rs.kernels.fused import FusedModel, measure
-from pbg_rs.kernels.lanes import LANES
+from pbg_rs.kernels.fused import FusedMetric, FusedModel
+from pbg_rs.kernels.hashing import find
 from pbg_rs.kernels.memory import padded
-from pbg_rs.kernels.rows import Row, row, stack, total
+from pbg_rs.kernels.simd.lanes import LANES
+from pbg_rs.kernels.simd.rows import TILE, Row, row, stack, store_tile, total
 
-_TILE_FLOATS = 7168  # of candidates, which stay in the first cache while the queries pass by
+_CACHED_FLOATS = 7168  # of candidates, which stay in the first cache while the queries pass by
 
 
 @inlined
-def score_pairs(
-    model: FusedModel,
-    relation: Row,
-    left: Row,
-    left_step: int,
-    right: Row,
-    count: int,
-    measured: Row,
-    scores: Row,
+def measure_pairs(
+    metric: FusedMetric, left: Row, left_step: int, right: Row, step: int, count: int, out: Row
 ) -> None:
-    """Score `count` padded rows from `right` on: all with `left`, or if `left_step` is 1, with
-    as many rows from `left` on. `measured` gets the metric's values, and may be `scores` itself."""
-    width = padded(model.width)
+    """out[i] compares the i-th rows from `left` and `right` on. A step of 0 repeats a row."""
     for first in range(0, count, LANES):
         size = min(LANES, count - first)
-        lefts = _following(model, left, first * left_step), left_step * width
-        rights = _following(model, right, first), width
-        measured[first:][:size] = measure(
-            model.metric,
-            stack(model.measured_part(lefts[0]), lefts[1], size),
-            stack(model.measured_part(rights[0]), rights[1], size),
-        )
-    for i in range(count):
-        pair = _following(model, left, i * left_step), _following(model, right, i)
-        scores[i] = model.link(relation, pair[0], pair[1], measured[i])
+        lefts = stack("each", following(left, first * left_step), left_step, size)
+        rights = stack("each", following(right, first * step), step, size)
+        out[first:][:size] = metric.measure(lefts, rights)
 
 
 @inlined
-def _following(model: FusedModel, projected: Row, rows: int) -> Row:
-    return projected[rows * padded(model.width) :][: padded(model.width)]
+def measure_block(
+    metric: FusedMetric,
+    queries: Row,
+    candidates: Row,
+    step: int,
+    shape: tuple[int, int],
+    out: Row,
+    out_step: int,
+) -> None:
+    """out[q * out_step + c] compares query q with candidate c. Rows lie `step` floats apart."""
+    height, width = shape
+    cached = TILE * max(_CACHED_FLOATS // (TILE * step), 1)
+    for start in range(0, width, cached):
+        for q in range(0, height, TILE):
+            rows = min(TILE, height - q)
+            down = stack("down", following(queries, q * step), step, rows)
+            for c in range(start, min(start + cached, width), TILE):
+                columns = min(TILE, width - c)
+                across = stack("across", following(candidates, c * step), step, columns)
+                sums = metric.measure(down, across)
+                store_tile(sums, out[q * out_step + c :], out_step, rows, columns)
+
+
+@inlined
+def link_pairs(
+    model: FusedModel, relation: Row, query: Row, first: Row, measured: Row, scores: Row
+) -> None:
+    """Turn the metric's values for a query and the rows from `first` on into `scores`."""
+    for i in range(len(scores)):
+        candidate = following(first, i * padded(model.width))
+        scores[i] = model.link(relation, query, candidate, measured[i])
+
+
+@inlined
+def following(first: Row, floats: int) -> Row:
+    """The row as long as `first` that starts so many floats later."""
+    return first[floats:][: len(first)]
 
 
 @specialized_kernel
@@ -64,21 +88,29 @@ def score_rows(
     step: int,
     out: np.ndarray,
 ) -> None:
-    """out[q, c] scores query q with candidate q * step + c.
-
-    Every score goes through the same instructions, so equal vectors tie exactly in any block.
-    """
+    """out[q, c] scores query q with candidate q * step + c."""
     parameters, width = row("relations", relation, 0, model.parameters), padded(model.width)
-    count, tile = out.shape[1], LANES * max(_TILE_FLOATS // (LANES * width), 1)
-    for start in range(0, count, tile):
-        for q in range(len(queries)):
-            query, scores = (
-                row("projected", queries, q, width),
-                row("scores", out, q, count)[start:],
-            )
-            first = row("projected", candidates, q * step + start, width)
-            size = min(tile, count - start)
-            score_pairs(model, parameters, query, 0, first, size, scores, scores)
+    metric, count = model.metric, out.shape[1]
+    tiled = 0 if step else len(queries) // TILE * TILE
+    measure_block(
+        metric,
+        model.measured_part(row("projected", queries, 0, width)),
+        model.measured_part(row("projected", candidates, 0, width)),
+        width,
+        (tiled, count),
+        row("scores", out, 0, count),
+        count,
+    )
+    for q in range(len(queries)):
+        query, first = (
+            row("projected", queries, q, width),
+            row("projected", candidates, q * step, width),
+        )
+        scores = row("scores", out, q, count)
+        if q >= tiled:
+            left, right = model.measured_part(query), model.measured_part(first)
+            measure_pairs(metric, left, 0, right, width, count, scores)
+        link_pairs(model, parameters, query, first, scores, scores)
 
 
 @kernel
@@ -102,7 +134,7 @@ def count_ahead(
         own = _halves_of(truths[q], scores[q], candidates, true_score)
         answers = known[known_spans[q, 0] : known_spans[q, 1]]
         others = 0
-        for i in range(_find(answers, candidates[0]), _find(answers, candidates[-1] + 1)):
+        for i in range(find(answers, candidates[0]), find(answers, candidates[-1] + 1)):
             if answers[i] != truths[q]:
                 others += _halves_of(answers[i], scores[q], candidates, true_score)
         ahead[q, 0], ahead[q, 1] = halves - own, halves - own - others
@@ -111,17 +143,7 @@ def count_ahead(
 @inlined
 def _halves_of(entity: int, scores: np.ndarray, candidates: np.ndarray, true_score: float) -> int:
     is_run = candidates[-1] - candidates[0] == len(candidates) - 1
-    place = entity - candidates[0] if is_run else _find(candidates, entity)
+    place = entity - candidates[0] if is_run else find(candidates, entity)
     if not 0 <= place < len(candidates) or candidates[place] != entity:
         return 0
     return int(scores[place] > true_score) + int(scores[place] >= true_score)
-
-
-@inlined
-def _find(ascending: np.ndarray, value: int) -> int:
-    """np.searchsorted, which in Numba needs reference counts."""
-    low, high = 0, len(ascending)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
-    return low

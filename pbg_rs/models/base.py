@@ -1,22 +1,19 @@
 """What a model is."""
 
 import math
-import sys
 from collections.abc import Mapping
 from functools import cached_property
-from types import ModuleType
 from typing import Any, ClassVar, TypeAlias
 
 import attrs
 import numpy as np
 
-from pbg_rs.kernels import fused
-from pbg_rs.kernels.fused import LHS, FusedModel
+from pbg_rs.kernels.fused import FusedModel
+from pbg_rs.models.arrays import Array, clip_length
+from pbg_rs.models.metrics import METRICS, Metric
+from pbg_rs.sides import LHS
 
-Array: TypeAlias = Any  # a NumPy array or a torch tensor
 Parameters: TypeAlias = Mapping[str, Array]
-
-METRICS = {"l1": fused.L1, "squared_l2": fused.SQUARED_L2, "dot": fused.DOT}
 
 
 def option(default: Any, help: str, choices: tuple[str, ...] = ()) -> Any:
@@ -33,6 +30,9 @@ class Model:
     the operators and functions that torch and NumPy share: training passes tensors, and readers
     pass arrays, which spares them importing torch. `r` holds one relation's parameters by name.
     Entities are vectors along the last axis, under any leading axes.
+
+    A `reciprocal` model has a second set of parameters, which scores a triple with its ends
+    swapped. The first ranks tails and the second heads, so candidates are always on the right.
     """
 
     name: ClassVar[str]
@@ -40,10 +40,14 @@ class Model:
     comparators: ClassVar[tuple[str, ...]] = ("l1", "squared_l2")
     default_max_norm: ClassVar[float | None] = 1.0
     fused_class: ClassVar[type[FusedModel] | None] = None
+    # Whether `right` ignores the relation. If the model is also reciprocal, a batch may then mix
+    # relations, and each of `r`'s arrays has a leading axis of edges.
+    shares_candidates: ClassVar[bool] = False
 
     dimension: int
     comparator: str
     max_norm: float | None = None
+    reciprocal: bool = False
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The name and shape of each of a relation's parameters."""
@@ -56,9 +60,9 @@ class Model:
         raise NotImplementedError
 
     @property
-    def metric(self) -> str | None:
-        """A key of METRICS; or None, for a model that overrides `compare`."""
-        return self.comparator
+    def metric(self) -> Metric | None:
+        """None for a model that overrides `compare`."""
+        return METRICS[self.comparator]
 
     @property
     def has_offset(self) -> bool:
@@ -67,14 +71,23 @@ class Model:
 
     def link(self, r: Parameters, measured: Array, offset: Array) -> Array:
         """The score, from the metric's value and the sum of both sides' offsets."""
-        return -measured
+        return METRICS[self.comparator].sign * measured
 
     def penalty(self, r: Parameters) -> Array:
         """A relation's soft constraint, which `constraint_weight` scales."""
         return 0.0
 
-    def constrain_entities(self, entities: np.ndarray) -> np.ndarray:
-        """The nearest allowed vectors; applied at the start and after each step."""
+    def n3(self, entities: Array) -> Array:
+        """The sum of each entity's cubed magnitudes, which `regularization_coef` scales."""
+        return (abs(entities) ** 3).sum(-1)
+
+    def relation_n3(self, r: Parameters) -> Array:
+        return 0.0
+
+    def constrain_entities(self, entities: Array) -> Array:
+        """The nearest allowed vectors; applied at the start and after each step.
+
+        The constraints get tensors only when training runs on a GPU."""
         return entities if self.max_norm is None else clip_length(entities, self.max_norm)
 
     def constrain_relations(self, r: Parameters) -> Parameters:
@@ -100,6 +113,7 @@ class Model:
             "limit": 0.5 * self.typical_distance,
             "limit_weight": 0.3,
             "adversarial_temperature": 10 / self.typical_distance,
+            "softmax_scale": 20 / self.typical_distance,
             "loop_negatives": 0.01,
             # Adagrad's first step moves each value by lr, and values are about 1/√dimension.
             "lr": 0.7 / math.sqrt(self.dimension),
@@ -108,7 +122,7 @@ class Model:
     @property
     def typical_distance(self) -> float:
         """About how far apart two unrelated unit vectors lie."""
-        return math.sqrt(self.width) if self.comparator == "l1" else 1.5
+        return math.sqrt(self.dimension) if self.comparator in ("l1", "modulus") else 1.5
 
     def fused_options(self) -> tuple[Any, ...]:
         """The constants that `fused_class` finds in its `options`."""
@@ -116,8 +130,11 @@ class Model:
 
     def __attrs_post_init__(self) -> None:
         """Raise ValueError for options that do not go together."""
-        if self.comparator not in self.comparators:
-            allowed = " or ".join(map(repr, self.comparators))
+        sign = METRICS[self.comparators[0]].sign
+        general = (name for name, m in METRICS.items() if m.is_general and m.sign == sign)
+        known = dict.fromkeys([*self.comparators, *general])
+        if self.comparator not in known:
+            allowed = " or ".join(map(repr, known))
             raise ValueError(
                 f"{self.name} needs the comparator {allowed}, not {self.comparator!r}."
             )
@@ -130,7 +147,25 @@ class Model:
     def compare(self, r: Parameters, left: Array, right: Array) -> Array:
         """The scores of projections, pair by pair; the two broadcast."""
         (a, a_offset), (b, b_offset) = self.split_offset(left), self.split_offset(right)
-        return self.link(r, measure(self.metric, a, b), a_offset + b_offset)
+        assert self.metric is not None
+        return self.link(r, self.metric.pairs(a, b), a_offset + b_offset)
+
+    def compare_all(
+        self, r: Parameters, side: int, runs: Array, pools: Array, size: int | None = None
+    ) -> Array:
+        """[edge, candidate], from tensors of projections: each run of edges, of `size` in all, has
+        a pool of candidates on `side`."""
+        if self.metric is None:
+            pair = runs[:, :, None], pools[:, None]
+            return self.compare(r, *(pair[::-1] if side == LHS else pair)).flatten(0, 1)[:size]
+
+        def by_edge(values: Array) -> Array:
+            """Edges go last, where parameters that differ from edge to edge broadcast."""
+            return values.flatten(0, 1)[:size].T
+
+        (a, a_offset), (b, b_offset) = self.split_offset(runs), self.split_offset(pools)
+        offsets = by_edge(a_offset[:, :, None] + b_offset[:, None]) if self.has_offset else 0
+        return self.link(r, by_edge(self.metric.all_pairs(a, b)), offsets).T
 
     def score(self, r: Parameters, h: Array, t: Array) -> Array:
         return self.compare(r, self.left(r, h), self.right(r, t))
@@ -153,60 +188,36 @@ class Model:
     def parameter_count(self) -> int:
         return sum(map(math.prod, self.shapes().values()))
 
-    def unpack(self, packed: Array) -> dict[str, Array]:
+    @property
+    def own_parameter_count(self) -> int:
+        """Less the global embeddings, which PBG's operators list last and share between them."""
+        return self.parameter_count
+
+    def unpack(self, packed: Array, own_only: bool = False) -> dict[str, Array]:
         """Named views of parameters that lie end to end along the last axis."""
         views, start = {}, 0
         for name, shape in self.shapes().items():
             stop = start + math.prod(shape)
-            views[name] = packed[..., start:stop].reshape((*packed.shape[:-1], *shape))
+            if not own_only or stop <= self.own_parameter_count:
+                views[name] = packed[..., start:stop].reshape((*packed.shape[:-1], *shape))
             start = stop
         return views
 
-    def assign(self, packed: np.ndarray, values: Parameters) -> None:
-        views = self.unpack(packed)
+    def assign(self, packed: Array, values: Parameters) -> None:
+        views = self.unpack(packed, own_only=True)
         for name, value in values.items():
             views[name][...] = value
 
-    def constrain_packed(self, packed: np.ndarray) -> None:
-        self.assign(packed, self.constrain_relations(self.unpack(packed)))
+    def constrain_packed(self, packed: Array) -> Array:
+        """In place."""
+        self.assign(packed, self.constrain_relations(self.unpack(packed, own_only=True)))
+        return packed
 
     @cached_property
     def fused(self) -> FusedModel | None:
-        if self.fused_class is None:
+        metric = (self.metric or METRICS[self.comparator]).fused(self.width - self.has_offset)
+        if self.fused_class is None or metric is None:
             return None
+        sizes = self.dimension, max(self.width, self.dimension), self.parameter_count
         max_norm = np.float32(self.max_norm or np.inf)
-        metric = METRICS[self.metric or self.comparator]
-        sizes = self.dimension, self.width, self.parameter_count
         return self.fused_class(*sizes, metric, max_norm, self.fused_options())
-
-
-def library(array: Array) -> ModuleType:
-    """torch or NumPy, whichever `array` belongs to."""
-    return np if isinstance(array, np.ndarray | np.generic) else sys.modules["torch"]
-
-
-def dot(a: Array, b: Array) -> Array:
-    """Dot products along the last axis, which is kept."""
-    return library(a).linalg.vecdot(a, b)[..., None]
-
-
-def append(vectors: Array, scalars: Array) -> Array:
-    return library(vectors).concatenate([vectors, scalars], -1)
-
-
-def measure(metric: str | None, a: Array, b: Array) -> Array:
-    if metric == "dot":
-        return (a * b).sum(-1)
-    return (abs(a - b) if metric == "l1" else (a - b) ** 2).sum(-1)
-
-
-def length(vectors: np.ndarray) -> np.ndarray:
-    return np.maximum(np.sqrt(dot(vectors, vectors)), fused.SMALLEST_NORM)
-
-
-def unit_length(vectors: np.ndarray) -> np.ndarray:
-    return vectors / length(vectors)
-
-
-def clip_length(vectors: np.ndarray, limit: float) -> np.ndarray:
-    return vectors * np.minimum(1, limit / length(vectors))

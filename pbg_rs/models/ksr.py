@@ -12,10 +12,11 @@ import numpy as np
 
 from pbg_rs.kernels.compiling import inlined
 from pbg_rs.kernels.fused import ONE, ZERO, FusedModel
-from pbg_rs.kernels.lanes import LANES
 from pbg_rs.kernels.memory import padded
-from pbg_rs.kernels.rows import Row, hold, total_held
-from pbg_rs.models.base import Array, Model, Parameters, library, option
+from pbg_rs.kernels.simd.lanes import LANES
+from pbg_rs.kernels.simd.rows import Row, hold, total_held
+from pbg_rs.models.arrays import Array, library
+from pbg_rs.models.base import Model, Parameters, option
 
 _SMALLEST_OVERLAP = np.float32(1e-32)  # below any real one; keeps the padding's gradient at 0
 
@@ -125,6 +126,8 @@ class Ksr(Model):
                 f"ksr needs at least 2 categories and a dimension that is a multiple of them, "
                 f"but dimension is {self.dimension} and categories is {self.categories}."
             )
+        if self.comparator != "l1":
+            raise ValueError("ksr needs the comparator 'l1'.")
         if self.max_norm is not None:
             raise ValueError("max_norm must be None: ksr holds each feature at length 1.")
 
@@ -158,9 +161,9 @@ class Ksr(Model):
         log_overlap = library(a).log((a * b).sum(-2))
         return (self.overlap_weight * log_overlap - abs(a - b).sum(-2)).mean(-1)
 
-    def constrain_entities(self, entities: np.ndarray) -> np.ndarray:
-        features = self.by_feature(np.maximum(entities, self.floor))
-        return (features / np.linalg.norm(features, axis=-2, keepdims=True)).reshape(entities.shape)
+    def constrain_entities(self, entities: Array) -> Array:
+        features = self.by_feature(entities.clip(min=self.floor))
+        return (features / (features**2).sum(-2)[..., None, :] ** 0.5).reshape(entities.shape)
 
     def constrain_relations(self, r: Parameters) -> Parameters:
         return {name: self.constrain_entities(value) for name, value in r.items()}
@@ -174,12 +177,12 @@ class Ksr(Model):
     def defaults(self) -> dict[str, float]:
         # The score is a mean over features, so these hold at any dimension.
         loss = {"margin": 0.25, "limit": 0.3, "limit_weight": 0.1, "adversarial_temperature": 20}
-        return super().defaults() | loss | {"lr": 0.08}
+        return super().defaults() | loss | {"softmax_scale": 40, "lr": 0.08}
 
     @cached_property
     def fused(self) -> FusedModel | None:
-        fused = super().fused
-        return fused and fused._replace(width=self.categories * padded(self.features))
+        fused, width = super().fused, self.categories * padded(self.features)
+        return fused and fused._replace(width=width, metric=fused.metric._replace(width=width))
 
     def fused_options(self) -> KsrOptions:
         return KsrOptions(self.features, np.float32(self.floor), np.float32(self.overlap_weight))

@@ -10,8 +10,10 @@ import numpy as np
 
 from pbg_rs.kernels.compiling import inlined
 from pbg_rs.kernels.fused import ONE, TWO
-from pbg_rs.kernels.rows import Row
-from pbg_rs.models.base import Array, Model, Parameters, library, option
+from pbg_rs.kernels.simd.rows import Row
+from pbg_rs.models.arrays import Array, library
+from pbg_rs.models.base import Model, Parameters, option
+from pbg_rs.models.metrics import METRICS, Metric
 
 KERNELS = ("linear", "polynomial", "gaussian")
 LINEAR, POLYNOMIAL, GAUSSIAN = range(len(KERNELS))
@@ -86,8 +88,9 @@ class ManifoldE(Model):
                 raise ValueError(f"{key} has no effect unless kernel is {KERNELS[owner]!r}.")
 
     @property
-    def metric(self) -> str:
-        return {"polynomial": "dot", "gaussian": "squared_l2"}.get(self.kernel, self.comparator)
+    def metric(self) -> Metric:
+        by_kernel = {"polynomial": "dot", "gaussian": "squared_l2"}
+        return METRICS[by_kernel.get(self.kernel, self.comparator)]
 
     def apply_kernel(self, measured: Array) -> Array:
         if self.kernel == "polynomial":
@@ -106,6 +109,7 @@ class ManifoldE(Model):
         """Given the margin that suits the linear kernel and the absolute residual."""
         margin = (self.kernel_gain * margin) ** (2 if self.residual == "squared" else 1)
         suited = {"margin": margin, "limit": margin, "adversarial_temperature": 2 / margin}
+        suited["softmax_scale"] = 6 / margin
         return Model.defaults(self) | suited
 
     def initial_relations(self, noise: Parameters) -> Parameters:

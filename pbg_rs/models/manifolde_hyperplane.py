@@ -5,9 +5,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pbg_rs.kernels.fused import ZERO, FusedModel, add_measure_gradient
-from pbg_rs.kernels.rows import Row
-from pbg_rs.models.base import Array, Parameters, option
+from pbg_rs.kernels.fused import ZERO, FusedModel
+from pbg_rs.kernels.simd.rows import Row
+from pbg_rs.models.arrays import Array
+from pbg_rs.models.base import Parameters, option
 from pbg_rs.models.manifolde import (
     ManifoldE,
     ManifoldOptions,
@@ -46,7 +47,7 @@ class FusedHyperplane(FusedModel):
         radius, d_radius = relation[2 * self.dimension :], d_relation[2 * self.dimension :]
         manifold, slope = kernel_and_slope(self.options, measured)
         d_manifold = residual_gradient(self.options, radius, manifold, d_score, d_radius)
-        add_measure_gradient(self.metric, left, right, d_manifold * slope, d_left, d_right)
+        self.metric.add_gradient(left, right, d_manifold * slope, d_left, d_right)
 
 
 @attrs.frozen(kw_only=True, slots=False)

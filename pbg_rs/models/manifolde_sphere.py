@@ -9,11 +9,11 @@ from typing import Any
 
 import attrs
 
-from pbg_rs.kernels import fused
 from pbg_rs.kernels.compiling import inlined
-from pbg_rs.kernels.fused import LHS, ONE, TWO, ZERO, FusedModel, add_measure_gradient
-from pbg_rs.kernels.rows import Row
-from pbg_rs.models.base import Array, Parameters, append, measure
+from pbg_rs.kernels.fused import ONE, TWO, ZERO, FusedModel
+from pbg_rs.kernels.simd.rows import Row
+from pbg_rs.models.arrays import Array, append
+from pbg_rs.models.base import Parameters
 from pbg_rs.models.manifolde import (
     LINEAR,
     ManifoldE,
@@ -21,16 +21,17 @@ from pbg_rs.models.manifolde import (
     residual_gradient,
     residual_score,
 )
+from pbg_rs.sides import LHS
 
 
 @inlined
 def _kernel(model: FusedModel, a: Row, b: Row) -> tuple[Any, Any]:
-    return kernel_and_slope(model.options, fused.measure(model.metric, a, b))
+    return kernel_and_slope(model.options, model.metric.measure(a, b))
 
 
 @inlined
 def _add_kernel_gradient(model: FusedModel, a: Row, b: Row, d: Any, d_a: Row, d_b: Row) -> None:
-    add_measure_gradient(model.metric, a, b, d * _kernel(model, a, b)[1], d_a, d_b)
+    model.metric.add_gradient(a, b, d * _kernel(model, a, b)[1], d_a, d_b)
 
 
 @inlined
@@ -69,9 +70,6 @@ class FusedSphere(FusedModel):
         elif side == LHS:
             d_r += d_entity
 
-    def measured_part(self, projected: Row) -> Row:
-        return projected if self.options.kernel == LINEAR else projected[: self.dimension]
-
     def link(self, relation: Row, left: Row, right: Row, measured: Any) -> Any:
         manifold, _ = _manifold(self, left, right, measured)
         return residual_score(self.options, relation[self.dimension :], manifold)
@@ -87,7 +85,7 @@ class FusedSphere(FusedModel):
             d_left[self.dimension] += d_manifold
             d_right[self.dimension] += d_manifold
         d_a, d_b = self.measured_part(d_left), self.measured_part(d_right)
-        add_measure_gradient(self.metric, left, right, d_manifold * slope, d_a, d_b)
+        self.metric.add_gradient(left, right, d_manifold * slope, d_a, d_b)
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -108,6 +106,10 @@ class Sphere(ManifoldE):
     def has_offset(self) -> bool:
         return self.kernel != "linear"
 
+    @property
+    def shares_candidates(self) -> bool:  # type: ignore[override]
+        return not self.has_offset
+
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {"translation": (self.dimension,), "radius": ()}
 
@@ -123,7 +125,7 @@ class Sphere(ManifoldE):
         return append(t, self._k(t, t) - 2 * self._k(t, r["translation"]))
 
     def _k(self, a: Array, b: Array) -> Array:
-        return self.apply_kernel(measure(self.metric, a, b))[..., None]
+        return self.apply_kernel(self.metric.pairs(a, b))[..., None]
 
     def manifold(self, measured: Array, offset: Array) -> Array:
         return offset - 2 * self.apply_kernel(measured) if self.has_offset else measured

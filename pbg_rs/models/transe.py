@@ -3,11 +3,12 @@
 from typing import Any
 
 import attrs
-import numpy as np
 
-from pbg_rs.kernels.fused import LHS, ONE, ZERO, FusedModel, norm
-from pbg_rs.kernels.rows import Row
-from pbg_rs.models.base import Array, Model, Parameters, option, unit_length
+from pbg_rs.kernels.fused import ONE, ZERO, FusedModel, norm
+from pbg_rs.kernels.simd.rows import Row
+from pbg_rs.models.arrays import Array, unit_length
+from pbg_rs.models.base import Model, Parameters, option
+from pbg_rs.sides import LHS
 
 
 class FusedTransE(FusedModel):
@@ -40,6 +41,7 @@ class TransE(Model):
     name = "transe"
     formula = "-metric(h + translation, t)"
     fused_class = FusedTransE
+    shares_candidates = True
 
     unit_norms: bool = option(
         True,
@@ -61,7 +63,7 @@ class TransE(Model):
     def right(self, r: Parameters, t: Array) -> Array:
         return t
 
-    def constrain_entities(self, entities: np.ndarray) -> np.ndarray:
+    def constrain_entities(self, entities: Array) -> Array:
         return unit_length(entities) if self.unit_norms else super().constrain_entities(entities)
 
     def constrain_relations(self, r: Parameters) -> Parameters:

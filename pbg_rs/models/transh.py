@@ -6,9 +6,11 @@ import attrs
 import numpy as np
 
 from pbg_rs.kernels import fused
-from pbg_rs.kernels.fused import LHS, ONE, SMALLEST_NORM, TWO, ZERO, FusedModel
-from pbg_rs.kernels.rows import Row
-from pbg_rs.models.base import Array, Model, Parameters, dot, unit_length
+from pbg_rs.kernels.fused import ONE, SMALLEST_NORM, TWO, ZERO, FusedModel
+from pbg_rs.kernels.simd.rows import Row
+from pbg_rs.models.arrays import Array, dot, unit_length
+from pbg_rs.models.base import Model, Parameters
+from pbg_rs.sides import LHS
 
 # ε², how far from its hyperplane a translation may lean for free. The paper gives no value.
 TOLERANCE = np.float32(1e-10)

@@ -1,4 +1,4 @@
-"""The only importer of PBG. Importing it installs the plugin."""
+"""Where we enter PBG. Importing this installs the plugin."""
 
 from pbg_rs.plugin.install import install
 

@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
 import numpy as np
-from torchbiggraph.converters.export_to_tsv import write
-from torchbiggraph.model import MultiRelationEmbedder
+from torchbiggraph.checkpoint_manager import CheckpointManager
+from torchbiggraph.converters.export_to_tsv import make_tsv_for_entities, write
+from torchbiggraph.graph_storages import FileEntityStorage
+from torchbiggraph.model import MultiRelationEmbedder, make_model
 from torchbiggraph.stats import Stats
 
+from pbg_rs.config.checks import why_only_pbg_can_train
+from pbg_rs.config.schema import Config
 from pbg_rs.errors import UserError
 from pbg_rs.inference.evaluation import sample_edges
 from pbg_rs.inference.ranking import FILTERED, RAW, Ranker, metrics
 from pbg_rs.inference.trained import Trained
-from pbg_rs.plugin.patching import replaced
-from pbg_rs.plugin.schema import Config
 from pbg_rs.storage.checkpoint import Checkpoint
 from pbg_rs.storage.graph import Graph, local_path
 
@@ -31,8 +33,7 @@ def do_eval_and_report_stats(
 ) -> Iterator:
     """PBG's statistics, from exact ranks. PBG itself samples rivals from one bucket's partitions,
     and ranks a NaN first."""
-    is_featurized = any(entity.featurized for entity in config.entities.values())
-    if model is not None or evaluator is not None or is_featurized:
+    if model is not None or evaluator is not None or why_only_pbg_can_train(config):
         yield from stock(config, model, evaluator, subprocess_init)
         return
     trained, all_stats = Trained(config.checkpoint_path), []
@@ -60,18 +61,15 @@ def make_tsv(
 ) -> None:
     checkpoint = Checkpoint(config.checkpoint_path)
     _require_same_model(config, checkpoint)
-
-    def write_relations(model: MultiRelationEmbedder, _: object, file: TextIO) -> None:
-        _write_relation_parameters(model, checkpoint.graph, file)
-
-    with replaced(
-        "torchbiggraph.converters.export_to_tsv", make_tsv_for_relation_types=write_relations
-    ):
-        stock(
-            config.changed(entity_path=str(checkpoint.graph.folder)),
-            entities_tf,
-            relation_types_tf,
-        )
+    graph, manager = checkpoint.graph, CheckpointManager(config.checkpoint_path)
+    for key in graph.partitions:
+        graph.names(*key)  # PBG reads these files unchecked
+        checkpoint.partition(*key).verify()
+    module = make_model(config.changed(entity_path=str(graph.folder)))
+    module.load_state_dict(manager.read_model()[0] or {}, strict=False)
+    module.requires_grad_(False)
+    make_tsv_for_entities(module, manager, FileEntityStorage(str(graph.folder)), entities_tf)
+    _write_relation_parameters(module, graph, relation_types_tf)
 
 
 def _write_relation_parameters(model: MultiRelationEmbedder, graph: Graph, file: TextIO) -> None:
@@ -90,17 +88,19 @@ def _write_relation_parameters(model: MultiRelationEmbedder, graph: Graph, file:
 def run_partition_server(
     _: Callable, config: Config, rank: int = 0, subprocess_init: Callable[[], None] | None = None
 ) -> None:
-    from pbg_rs.plugin.cluster.servers import serve_partitions
+    from pbg_rs.distributed.servers import serve_partitions
 
     serve_partitions(config, rank)
 
 
 def _require_same_model(config: Config, checkpoint: Checkpoint) -> None:
-    values = config.to_dict()
+    stored, values = checkpoint.config, config.to_dict()
     for key, saved, given in (
-        *(
-            (key, checkpoint.config[key], values[key])
-            for key in ("dimension", "comparator", "entities")
+        *((key, stored[key], values[key]) for key in ("dimension", "comparator")),
+        ("reciprocal", stored.get("reciprocal", False), config.reciprocal),
+        (
+            "entities",
+            *({n: e["num_partitions"] for n, e in c["entities"].items()} for c in (stored, values)),
         ),
         ("operator", checkpoint.config["relations"][0]["operator"], config.relations[0].operator),
     ):

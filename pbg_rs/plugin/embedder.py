@@ -1,38 +1,78 @@
-"""Our models as the torch module that PBG saves, exports and draws shared negatives for.
+"""Our models as PBG's torch module, for its evaluators. Training does not use it.
 
 PBG's operators see one side each, and its comparators never see the relation. So here the whole
-score is the comparator's, and the operator only holds the parameters.
+score is the comparator's, and the operators only hold the parameters.
 """
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
+import torchbiggraph.model
 from torch import Tensor, nn
-from torchbiggraph.config import ConfigSchema as StockConfig
+from torchbiggraph.batching import process_in_batches
+from torchbiggraph.checkpoint_manager import model_state_dict_public_to_private
 from torchbiggraph.edgelist import EdgeList
+from torchbiggraph.entitylist import EntityList
 from torchbiggraph.model import COMPARATORS, AbstractComparator, MultiRelationEmbedder, Scores
-from torchbiggraph.model import make_model as make_stock_model
+from torchbiggraph.stats import Stats
+from torchbiggraph.train import TrainingRankingEvaluator
+from torchbiggraph.types import Side
 
+from pbg_rs.config.schema import Config
 from pbg_rs.inference.trained import group_by
-from pbg_rs.models import build_model
 from pbg_rs.models.base import Model, Parameters
-from pbg_rs.plugin.schema import Config
+from pbg_rs.models.relations import RelationModels
+from pbg_rs.sides import LHS, RHS
+from pbg_rs.storage.edges import Edges
 from pbg_rs.storage.graph import Graph, local_path
-from pbg_rs.training.tables import initial_relations
+from pbg_rs.training.init import initial_shared_parameters
+from pbg_rs.training.loop import Evaluate
+from pbg_rs.training.run import Run
+from pbg_rs.training.steps.base import Tables
+from pbg_rs.training.tables import SharedParameters
 
 
-def make_model(config: StockConfig) -> MultiRelationEmbedder:
-    if not isinstance(config, Config) or config.operator is None:
-        return make_stock_model(config)
+def make_model(stock: Callable, config: Config) -> MultiRelationEmbedder:
+    is_pbgs = config.operator is None and config.comparator in COMPARATORS.registry
+    if is_pbgs and (config.dynamic_relations or not config.reciprocal):
+        return stock(config)
     values = config.to_dict()
     count = len(Graph(local_path(config.entity_path), values).relations)
-    return Embedder(config, build_model(config.operator, values), count)
+    return Embedder(config, RelationModels(values, count))
+
+
+def evaluate_with_pbg(run: Run, evaluator: Any) -> Evaluate:
+    """PBG's figures for the edges that `eval_fraction` withholds."""
+    config, module = run.config, torchbiggraph.model.make_model(run.config)
+    sampled = config.eval_num_batch_negs, config.eval_num_uniform_negs
+    evaluator = evaluator or TrainingRankingEvaluator(*sampled)
+    chunk_size = max(config.eval_num_batch_negs, 1)
+    batch_size = -(-config.batch_size // chunk_size) * chunk_size
+
+    def evaluate(edges: Edges, shared: SharedParameters, tables: Tables) -> Stats | None:
+        if not edges.size:
+            return None
+        named = {name: torch.from_numpy(view) for name, view in shared.named(run.layout).items()}
+        module.load_state_dict(model_state_dict_public_to_private(named), strict=False)
+        for side, held in enumerate(tables):
+            for type_id, table in held.items():
+                weights = nn.Parameter(torch.from_numpy(table.values))
+                module.set_embeddings(list(config.entities)[type_id], weights, Side(side))
+        lhs, rel, rhs = map(torch.from_numpy, edges)
+        listed = EdgeList(EntityList.from_tensor(lhs), EntityList.from_tensor(rhs), rel)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(config.seed)
+            return process_in_batches(batch_size, module, evaluator, listed).average()
+
+    module.max_norm = None  # PBG would cap our tables in place, frozen rows too
+    return evaluate
 
 
 class Embedder(MultiRelationEmbedder):
-    def __init__(self, config: Config, model: Model, relation_count: int) -> None:
-        self.model = model
-        self.table = initial_relations(model, relation_count, config.init_scale, [config.seed])
-        rows = [self.table.values] if config.dynamic_relations else self.table.values
+    def __init__(self, config: Config, layout: RelationModels) -> None:
+        holders = [[nn.Module() for _ in config.relations] for _ in (LHS, RHS)]
         super().__init__(
             config.dimension,
             config.relations,
@@ -41,85 +81,76 @@ class Embedder(MultiRelationEmbedder):
             num_uniform_negs=config.num_uniform_negs,
             disable_lhs_negs=config.disable_lhs_negs,
             disable_rhs_negs=config.disable_rhs_negs,
-            lhs_operators=[nn.Module() if config.dynamic_relations else None for _ in rows],
-            rhs_operators=[_holder(model.unpack(values)) for values in rows],
+            lhs_operators=holders[LHS],
+            rhs_operators=holders[RHS],
             comparator=None,
-            num_dynamic_rels=relation_count if config.dynamic_relations else 0,
+            global_emb=config.global_emb,
+            num_dynamic_rels=layout.count if config.dynamic_relations else 0,
         )
+        self._layout = layout
+        named = initial_shared_parameters(layout, config.init_scale, config.seed).named(layout)
+        self._private = dict(zip(named, model_state_dict_public_to_private(named), strict=True))
+        for public, private in self._private.items():
+            owner, _, name = private.rpartition(".")
+            parameter = nn.Parameter(torch.tensor(named[public]))
+            self.get_submodule(owner).register_parameter(name, parameter)
 
     def forward(self, edges: EdgeList) -> Scores:
         groups = list(group_by(edges.get_relation_type_as_vector().numpy()))
-        parts = [
-            self.score_relation(edges[torch.from_numpy(rows)], index, self._parameters_of(index))
-            for index, rows in groups
-        ]
+        parts = [self._score(edges[torch.from_numpy(rows)], index) for index, rows in groups]
         order = torch.from_numpy(np.argsort(np.concatenate([rows for _, rows in groups])))
         return Scores(*(torch.cat(column)[order] for column in zip(*parts, strict=True)))
 
-    def score_relation(self, edges: EdgeList, index: int, r: Parameters) -> Scores:
+    def _score(self, edges: EdgeList, index: int) -> Scores:
         """PBG's own sampling and masking, for edges of one relation."""
-        has_negatives = self.num_batch_negs or self.num_uniform_negs
         relation = self.relations[0 if self.num_dynamic_rels else index]
-        single = MultiRelationEmbedder(
-            self.dim,
-            [relation],
-            self.entities,
-            num_batch_negs=self.num_batch_negs if has_negatives or relation.all_negs else 1,
-            num_uniform_negs=self.num_uniform_negs,
-            disable_lhs_negs=self.disable_lhs_negs,
-            disable_rhs_negs=self.disable_rhs_negs,
-            lhs_operators=[None],
-            rhs_operators=[None],
-            comparator=_RelationComparator(self.model, r),
+        has_negatives = self.num_batch_negs or self.num_uniform_negs or relation.all_negs
+        stored = {public: self.get_parameter(private) for public, private in self._private.items()}
+        sides = []
+        for side in (LHS, RHS):
+            r = self._layout.parameters(stored, index, side)
+            single = MultiRelationEmbedder(
+                self.dim,
+                [relation],
+                self.entities,
+                num_batch_negs=self.num_batch_negs if has_negatives else 1,
+                num_uniform_negs=self.num_uniform_negs,
+                disable_lhs_negs=side != LHS or self.disable_lhs_negs,
+                disable_rhs_negs=side != RHS or self.disable_rhs_negs,
+                lhs_operators=[None],
+                rhs_operators=[None],
+                comparator=_RelationComparator(self._layout.model(index), r, side),
+            )
+            single.lhs_embs, single.rhs_embs = self.lhs_embs, self.rhs_embs
+            sides.append(single(EdgeList(edges.lhs, edges.rhs, torch.tensor(0))))
+        return Scores(
+            sides[LHS].lhs_pos, sides[RHS].rhs_pos, sides[LHS].lhs_neg, sides[RHS].rhs_neg
         )
-        single.lhs_embs, single.rhs_embs = self.lhs_embs, self.rhs_embs
-        return single(EdgeList(edges.lhs, edges.rhs, torch.tensor(0)))
-
-    def _parameters_of(self, index: int) -> Parameters:
-        if self.num_dynamic_rels:
-            return {name: all_[index] for name, all_ in self.rhs_operators[0].named_parameters()}
-        return dict(self.rhs_operators[index].named_parameters())
-
-
-def _holder(views: Parameters) -> nn.Module:
-    """A module whose parameters share memory with the table that kernels update."""
-    holder = nn.Module()
-    for name, view in views.items():
-        holder.register_parameter(name, nn.Parameter(torch.from_numpy(view)))
-    return holder
 
 
 class _RelationComparator(AbstractComparator):
-    def __init__(self, model: Model, r: Parameters) -> None:
+    def __init__(self, model: Model, r: Parameters, side: int) -> None:
         super().__init__()
-        self.model, self.r = model, r
+        self.model, self.r, self.side = model, r, side
 
     def prepare(self, embs: Tensor) -> Tensor:
         return embs
 
-    def forward(
-        self, lhs_pos: Tensor, rhs_pos: Tensor, lhs_neg: Tensor, rhs_neg: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        model, r = self.model, self.r
+    def forward(self, *vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Given the edges' heads and tails, and then the pools of heads and of tails."""
+        model, r, side = self.model, self.r, self.side
         # PBG pads its last chunk with zero vectors, at which a score may have no gradient.
-        lhs_pos, rhs_pos, lhs_neg, rhs_neg = (
-            torch.where(x.any(-1, keepdim=True), x, 1) for x in (lhs_pos, rhs_pos, lhs_neg, rhs_neg)
+        vectors = tuple(torch.where(x.any(-1, keepdim=True), x, 1) for x in vectors)
+        role = RHS if model.reciprocal else side  # that of the ranked side in the model's formula
+        kept, own = (
+            model.project(r, 1 - role, vectors[1 - side]),
+            model.project(r, role, vectors[side]),
         )
-        left, right = model.left(r, lhs_pos), model.right(r, rhs_pos)
-        heads, tails = model.left(r, lhs_neg), model.right(r, rhs_neg)
-        if model.metric is None:
-            return (
-                model.compare(r, left, right),
-                model.compare(r, heads[:, None], right[:, :, None]),
-                model.compare(r, left[:, :, None], tails[:, None]),
-            )
-        vectors, offsets = zip(*map(model.split_offset, (left, right, heads, tails)), strict=True)
-        compared = COMPARATORS.get_class(model.metric)()(*vectors)
-        sums = (0, 0, 0)
-        if model.has_offset:
-            a, b, c, d = offsets
-            sums = (a + b, b[:, :, None] + c[:, None], a[:, :, None] + d[:, None])
-        # PBG's comparators negate distances.
-        sign = 1 if model.metric == "dot" else -1
-        pos, lhs, rhs = (model.link(r, sign * m, s) for m, s in zip(compared, sums, strict=True))
-        return pos, lhs, rhs
+        positive = model.compare(r, *((kept, own) if role == RHS else (own, kept)))
+        pools = model.project(r, role, vectors[2 + side])
+        ranked = model.compare_all(r, role, kept, pools).unflatten(0, positive.shape)
+        return (
+            (positive, ranked, ranked[..., :0])
+            if side == LHS
+            else (positive, ranked[..., :0], ranked)
+        )

@@ -1,11 +1,11 @@
-"""Where the plugin enters PBG.
+"""Where the plugin enters PBG. All patching happens here, once, and no run changes any of it.
 
 Each entry point passes a config of PBG's own class straight through.
 """
 
 import functools
+import importlib
 import sys
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
@@ -13,52 +13,65 @@ from typing import Any
 
 from pbg_rs.collector import relax_collector
 from pbg_rs.errors import UserError
-from pbg_rs.plugin.patching import replace
 
-_MODEL_MAKERS = ("model", "train", "eval", "converters.export_to_tsv")
+# The functions of PBG that get a config of ours, and the module that has our version of each.
+_ENTRY_POINTS = {
+    ("train", "train"): "train",
+    ("train", "train_and_report_stats"): "train",
+    ("eval", "do_eval_and_report_stats"): "commands",
+    ("converters.export_to_tsv", "make_tsv"): "commands",
+    ("partitionserver", "run_partition_server"): "commands",
+    ("model", "make_model"): "embedder",
+    ("train", "make_model"): "embedder",
+    ("eval", "make_model"): "embedder",
+}
 
 
 def install() -> None:
+    sys.excepthook = functools.partial(_print_user_errors, sys.excepthook)
     if sys.argv and Path(sys.argv[0]).name.startswith("torchbiggraph_"):
         relax_collector()
-    # PBG triggers these in every run, and its users can do nothing about them.
-    for message in ("TypedStorage is deprecated", "The given NumPy array is not writable"):
-        warnings.filterwarnings("ignore", message, module="torchbiggraph")
-    import torchbiggraph.converters.export_to_tsv
-    import torchbiggraph.eval
-    import torchbiggraph.partitionserver
-    import torchbiggraph.train
+    import torchbiggraph
 
-    from pbg_rs.plugin import commands, components, embedder, parsing, schema, train
+    if (version := torchbiggraph.__version__) != "1.0.0":
+        raise UserError(
+            f"pbg_rs needs PyTorch-BigGraph 1.0.0, and version {version} is installed, as from its "
+            "GitHub main. Run: pip install torchbiggraph==1.0.0. Checkpoints of either can be read."
+        )
+    from pbg_rs.config import parsing
+    from pbg_rs.config.schema import Config
+    from pbg_rs.plugin import repairs
 
-    components.register()
-    replace("torchbiggraph.schema", unpack_optional=parsing.unpack_optional)
-    replace(
-        "torchbiggraph.config",
-        ConfigSchema=schema.Config,
-        override_config_dict=parsing.apply_overrides,
-        parse_config=parsing.parse,
-    )
-    replace("torchbiggraph.checkpoint_manager", ConfigSchema=schema.Config)
-    for module in _MODEL_MAKERS:
-        replace(f"torchbiggraph.{module}", make_model=embedder.make_model)
-    for owner, ours in (
-        (torchbiggraph.train, train.train_and_report_stats),
-        (torchbiggraph.eval, commands.do_eval_and_report_stats),
-        (torchbiggraph.converters.export_to_tsv, commands.make_tsv),
-        (torchbiggraph.partitionserver, commands.run_partition_server),
-    ):
-        stock = getattr(owner, ours.__name__)
-        replace(owner.__name__, **{ours.__name__: _for_our_configs(ours, stock, schema.Config)})
-    sys.excepthook = functools.partial(_print_user_errors, sys.excepthook)
+    repairs.apply()
+    Config.from_dict = staticmethod(parsing.parse)
+    _replace("config", "ConfigSchema", Config)
+    _replace("config", "override_config_dict", parsing.apply_overrides)
+    _replace("config", "parse_config", parsing.parse)
+    stock = {(owner, name): getattr(_module(owner), name) for owner, name in _ENTRY_POINTS}
+    for (owner, name), ours in _ENTRY_POINTS.items():
+        _replace(owner, name, _for_our_configs(stock[owner, name], ours, Config))
 
 
-def _for_our_configs(ours: Callable, stock: Callable, our_class: type) -> Callable:
+def _module(name: str) -> Any:
+    return importlib.import_module(f"torchbiggraph.{name}")
+
+
+def _replace(module_name: str, name: str, value: Any) -> None:
+    module, main = _module(module_name), sys.modules["__main__"]
+    setattr(module, name, value)
+    # Under `python -m`, the running copy of a module is `__main__`.
+    if getattr(main.__spec__, "name", None) == module.__name__:
+        setattr(main, name, value)
+
+
+def _for_our_configs(stock: Callable, our_module: str, our_class: type) -> Callable:
     @functools.wraps(stock)
     def entry(config: Any, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(config, our_class):
-            return ours(stock, config, *args, **kwargs)
-        return stock(config, *args, **kwargs)
+        if not isinstance(config, our_class):
+            return stock(config, *args, **kwargs)
+        # Imported late, since importing any of training installs the plugin first.
+        ours = getattr(importlib.import_module(f"pbg_rs.plugin.{our_module}"), stock.__name__)
+        return ours(stock, config, *args, **kwargs)
 
     return entry
 

@@ -12,7 +12,6 @@ import numpy as np
 from pbg_rs.inference.corruption import Corrupter
 from pbg_rs.inference.evaluation import sample_edges
 from pbg_rs.inference.trained import Trained
-from pbg_rs.training.settings import RANKING_LOSSES
 
 _MOST_PAIRS = 50_000  # as many as the paper has
 
@@ -64,6 +63,6 @@ def score_pairs(
 def _gammas(config: Mapping[str, Any]) -> tuple[float | None, float | None]:
     """A config holds both keys whatever its loss, so only those that took effect are returned."""
     loss = config.get("loss_fn")
-    has_margin = loss in RANKING_LOSSES
-    has_limit = loss == "ranking_limit" and config["limit_weight"] > 0
+    has_margin = loss in ("ranking", "ranking_limit")
+    has_limit = bool(config.get("limit_weight"))
     return config["margin"] if has_margin else None, config["limit"] if has_limit else None

@@ -16,6 +16,7 @@ from pbg_rs.inference.names import ASKED
 from pbg_rs.inference.predict import Predictor, search_exactly
 from pbg_rs.inference.queries import trained_relations
 from pbg_rs.inference.top import Found
+from pbg_rs.models.metrics import METRICS
 from pbg_rs.search.rescoring import Rescorer
 from pbg_rs.search.shortlists import Effort, Shortlister, cell_count
 from pbg_rs.storage.checksums import checksums_under
@@ -74,7 +75,7 @@ def _build_search(
     scorer = trial.rescorer.group.scorer
     shortlister = Shortlister.build(trained, scorer, types[side])
     widest = max(efforts, key=lambda effort: effort.probes * effort.shortlist)
-    signs = (1, -1) if scorer.model.metric == "dot" else (1,)
+    signs = (1, -1) if scorer.model.metric is METRICS["dot"] else (1,)
     reach, sign = max(
         (trial.recalls(shortlister, widest._replace(sign=s)).mean(), s) for s in signs
     )

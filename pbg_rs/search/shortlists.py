@@ -10,6 +10,7 @@ from pbg_rs.errors import UserError, import_extra
 from pbg_rs.export.tables import entity_table
 from pbg_rs.inference.scorer import Projected, Scorer
 from pbg_rs.inference.trained import Trained
+from pbg_rs.models.metrics import METRICS
 from pbg_rs.storage.checksums import StoredFile
 
 faiss = import_extra("faiss", "search")
@@ -33,7 +34,7 @@ class Shortlister:
     def build(cls, trained: Trained, scorer: Scorer, entity_type: str) -> "Shortlister":
         """Inverted lists of 4-bit codes, one for each float. Partitions are streamed."""
         count = trained.graph.entity_count(entity_type)
-        is_dot = scorer.model.metric == "dot"
+        is_dot = scorer.model.metric is METRICS["dot"]
 
         def project(vectors: np.ndarray) -> np.ndarray:
             return _space(scorer, scorer.candidates(vectors))
@@ -89,7 +90,7 @@ def _space(scorer: Scorer, projected: Projected) -> np.ndarray:
     """The vectors that FAISS compares. Only a dot product can take in a candidate's offset."""
     model, (rows, offsets) = scorer.model, projected
     if model.fused:  # its projections may have padding inside them
-        return rows[:, : model.fused.width]
+        return rows[:, : model.fused.metric.width + model.has_offset]
     width = len(model.project(scorer.parameters, scorer.side, np.ones(model.dimension)))
     vectors = rows[:, :width] if offsets is None else np.c_[rows[:, : width - 1], offsets]
-    return vectors if model.metric == "dot" else model.split_offset(vectors)[0]
+    return vectors if model.metric is METRICS["dot"] else model.split_offset(vectors)[0]

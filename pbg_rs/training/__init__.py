@@ -1,1 +1,1 @@
-"""Training on one bucket: batches, steps and optimiser state. Nothing here knows of PBG."""
+"""Training on one machine. `session.py` starts a run, and `loop.py` is its loop."""

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from pbg_rs.machine import free_disk, usable_memory
+from pbg_rs.resources import ResourceEstimate
 from pbg_rs.storage.checkpoint import Checkpoint
 from pbg_rs.storage.graph import Graph
-from pbg_rs.training.needs import Needs
 
 
 def describe_run(
     config: Mapping[str, Any], graph: Graph, edge_folders: list[Path], folder: Path
 ) -> dict[str, Any]:
     sizes = [sum(graph.bucket_size(edges, b) for edges in edge_folders) for b in graph.buckets]
-    needs, memory = Needs(config, graph, sizes), usable_memory()
+    needs, memory = ResourceEstimate(config, graph, sizes), usable_memory()
     facts = {
         "model": "/".join(dict.fromkeys(relation["operator"] for relation in config["relations"])),
         **{key: config[key] for key in ("dimension", "comparator", "loss_fn", "num_epochs")},

@@ -1,60 +1,140 @@
 """From a bucket's edges to the batches of one pass."""
 
+from functools import cached_property
+
 import numpy as np
 
-from pbg_rs.kernels.batches import Sampler, draw_strides, group_by_relation
-from pbg_rs.storage.cardinality import distinct
-from pbg_rs.storage.edges import ENTITY_BITS, ENTITY_MASK, Edges
-from pbg_rs.storage.graph import LHS, RHS
-from pbg_rs.training.settings import Settings
+from pbg_rs.kernels.batches import END, GROUP, Sampler, draw_strides, sort_by_key
+from pbg_rs.sides import LHS, RHS
+from pbg_rs.storage.cardinality import fan_out
+from pbg_rs.storage.edges import ENTITY_BITS, ENTITY_MASK, Bucket, Edges
+from pbg_rs.training.run import Run
+
+
+class Grouping:
+    """Which edges may share a batch, and how each is corrupted.
+
+    Edges fall into *sets*: one for each relation or, if batches may mix relations, one for each
+    pair of entity types. Each set makes one group for each direction in which it is trained.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._run, graph = run, run.graph
+        all_negs = [relation.all_negs for relation in run.config.relations]
+        self._all_negs = np.resize(all_negs, len(graph.relations))
+        self._relations = np.arange(len(graph.relations))  # the first of each set
+        self._set_of: np.ndarray | None = None
+        if run.mixes_relations:
+            traits = np.stack([*graph.type_ids, self._all_negs, list(map(id, run.models))], axis=1)
+            _, self._relations, self._set_of = np.unique(traits, True, True, axis=0)
+
+    def sampler(self, bucket: Bucket, edges: Edges, weights: np.ndarray | None) -> Sampler:
+        run, config, relations = self._run, self._run.config, self._relations
+        sets = edges.rel if self._set_of is None else self._set_of[edges.rel]
+        counts = np.bincount(sets, minlength=len(relations))
+        ends = np.zeros((len(relations), 2), END)
+        ends["type"] = run.graph.type_ids[:, relations].T
+        ends["candidates"] = run.graph.partition_sizes(bucket)[:, relations].T
+        ends["population"] = np.array(list(map(sum, run.graph.counts.values())))[ends["type"]]
+
+        groups = np.zeros((len(run.sides), len(relations)), GROUP)
+        groups["relation"] = relations
+        for group, side in zip(groups, run.sides, strict=True):
+            if side is None:
+                group["lhs_share"] = self._head_share
+            else:
+                group["is_reversed" if run.layout.is_reciprocal else "lhs_share"] = side == LHS
+            if config.num_negatives:
+                self._fill_own_keys(group, bucket)
+            else:
+                self._fill_pbgs_keys(group, counts, ends["candidates"][:, side])
+        counts_degrees = bool(config.observed_negatives or config.frequent_negatives)
+        mixed = None if self._set_of is None else sets
+        return make_sampler(edges, groups, ends, config.batch_size, counts_degrees, weights, mixed)
+
+    def _fill_own_keys(self, group: np.ndarray, bucket: Bucket) -> None:
+        config, graph = self._run.config, self._run.graph
+        group["negatives"] = config.num_negatives
+        group["observed_share"] = config.observed_negatives
+        group["frequent_share"] = config.frequent_negatives
+        # An entity can stand on both sides only where they share a partition. With P partitions
+        # that is one bucket in P, which makes up for the others as far as it can.
+        lhs_types, rhs_types = graph.type_ids[:, self._relations]
+        partitions = np.array([len(counts) for counts in graph.counts.values()])[lhs_types]
+        can_loop = (lhs_types == rhs_types) & ((partitions == 1) | (bucket[LHS] == bucket[RHS]))
+        share = config.loop_negatives
+        group["loop_share"] = can_loop * np.minimum(share * partitions, max(share, 0.5))
+
+    def _fill_pbgs_keys(self, group: np.ndarray, counts: np.ndarray, everyone: np.ndarray) -> None:
+        """PBG's batch negatives are the ends of other edges, so they are drawn by frequency."""
+        config, is_exhaustive = self._run.config, self._all_negs[self._relations]
+        others = (np.minimum(config.num_batch_negs, counts) - 1).clip(min=0)
+        sampled = (others + config.num_uniform_negs).clip(min=1)
+        group["negatives"] = np.where(is_exhaustive, everyone, sampled)
+        group["is_exhaustive"] = is_exhaustive
+        group["frequent_share"] = 1 - config.num_uniform_negs / sampled
+
+    @cached_property
+    def _head_share(self) -> np.ndarray | float:
+        run, config = self._run, self._run.config
+        if config.sampling == "bern":
+            tails_per_head, heads_per_tail = fan_out(run.graph, run.edge_folders)
+            return tails_per_head / (tails_per_head + heads_per_tail)
+        return 0.0 if config.disable_lhs_negs else 1.0 if config.disable_rhs_negs else 0.5
 
 
 def make_sampler(
     edges: Edges,
-    candidates: np.ndarray,
-    head_share: np.ndarray,
-    loop_share: np.ndarray,
-    settings: Settings,
+    groups: np.ndarray,
+    ends: np.ndarray,
+    batch_size: int,
+    counts_degrees: bool = False,
+    weights: np.ndarray | None = None,
+    mixed_sets: np.ndarray | None = None,
 ) -> Sampler:
-    """Cut each relation's edges into batches of nearly equal size."""
-    counts = np.bincount(edges.rel, minlength=len(head_share))
-    starts = np.concatenate([[0], np.cumsum(counts)])
+    """`groups` is [direction, set] and `ends` is [set, side]; the fields that depend on the edges
+    are filled in here. `mixed_sets` has each edge's set, unless that is its relation."""
+    sets = edges.rel if mixed_sets is None else mixed_sets
+    counts = np.bincount(sets, minlength=len(ends))
+    groups["count"], groups["start"] = counts, (starts := np.cumsum(counts) - counts)
+
     pairs = np.empty((edges.size, 2), np.uint32)
-    group_by_relation(*edges, starts[:-1].copy(), pairs)
+    relations = np.empty(0 if mixed_sets is None else edges.size, np.uint32)
+    sorted_weights = np.empty(0 if weights is None else edges.size, np.float32)
+    outputs = pairs[:, LHS], relations, pairs[:, RHS], sorted_weights
+    for column, out in zip((*edges, weights), outputs, strict=True):
+        if column is not None and len(out):
+            sort_by_key(sets, starts.copy(), column, out)
 
-    batch_counts = -(-counts // settings.batch_size)
-    relation = np.repeat(np.arange(len(counts)), batch_counts)
-    place = np.arange(len(relation)) - (np.cumsum(batch_counts) - batch_counts)[relation]
-    first, stop = ((place + end) * counts[relation] // batch_counts[relation] for end in (0, 1))
-    observed, observed_starts = _observed(
-        edges if settings.observed_negatives else edges.take(slice(0)), len(counts)
-    )
-    return Sampler(
-        pairs=pairs,
-        starts=starts,
-        batches=np.stack([relation, first, stop - first], axis=1),
-        candidates=candidates,
-        head_share=head_share,
-        loop_share=loop_share,
-        negatives=settings.num_negatives,
-        observed_share=settings.observed_negatives,
-        observed=observed,
-        observed_starts=observed_starts,
-        seed=np.uint64(0),
-        strides=np.empty((len(counts), 2), np.int64),
-    )
+    observed, degrees = _count_degrees(edges, sets if counts_degrees else sets[:0], ends)
+    groups = groups.ravel()
+    ends = np.tile(ends, (len(groups) // len(ends), 1))
+    ends = np.where(groups["is_reversed"][:, None], ends[:, ::-1], ends)
+    batches = _cut_into_batches(groups["count"], batch_size)
+    arrays = pairs, relations, sorted_weights, groups, ends, batches, observed, degrees
+    return Sampler(*arrays, seed=np.uint64(0))
 
 
-def _observed(edges: Edges, relations: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each entity counts once. Drawing by edges would teach that common answers are no likelier."""
-    heads, tails = (distinct(edges.keys(side)) for side in (LHS, RHS))
-    first_keys = np.arange(relations + 1) << ENTITY_BITS
-    starts = np.searchsorted(heads, first_keys), len(heads) + np.searchsorted(tails, first_keys)
-    return (np.concatenate([heads, tails]) & ENTITY_MASK).astype(np.uint32), np.stack(starts)
+def _cut_into_batches(counts: np.ndarray, batch_size: int) -> np.ndarray:
+    """Each group's are of nearly equal size."""
+    batch_counts = -(-counts // batch_size)
+    group = np.repeat(np.arange(len(counts)), batch_counts)
+    place = np.arange(len(group)) - (np.cumsum(batch_counts) - batch_counts)[group]
+    first, stop = ((place + end) * counts[group] // batch_counts[group] for end in (0, 1))
+    return np.stack([group, first, stop - first], axis=1)
+
+
+def _count_degrees(edges: Edges, sets: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The distinct entities at each end of each set, and how many edges each has there."""
+    keys = [(2 * sets + s) << ENTITY_BITS | edges.entities(s)[: len(sets)] for s in (LHS, RHS)]
+    distinct, degrees = np.unique(np.concatenate(keys), return_counts=True)
+    bounds = np.searchsorted(distinct, np.arange(ends.size + 1) << ENTITY_BITS)
+    ends["first"], ends["distinct"] = bounds[:-1].reshape(-1, 2), np.diff(bounds).reshape(-1, 2)
+    return (distinct & ENTITY_MASK).astype(np.uint32), degrees.astype(np.uint32)
 
 
 def shuffled(sampler: Sampler, rng: np.random.Generator) -> tuple[Sampler, np.ndarray]:
     """A sampler for one pass, and the order of its batches."""
     sampler = sampler._replace(seed=rng.integers(2**64, dtype=np.uint64))
-    draw_strides(sampler.starts, sampler.seed, sampler.strides)
+    draw_strides(sampler.groups, sampler.seed)
     return sampler, rng.permutation(len(sampler.batches))

@@ -1,72 +1,57 @@
-"""Parameters with their optimiser state, how they start, and a step in NumPy."""
+"""Parameters with their optimiser state."""
 
-import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
-from pbg_rs.kernels.step.update import ADAGRAD_EPSILON
-from pbg_rs.models.base import Model
+from pbg_rs.models.relations import RelationModels
+
+Key = tuple[str, int]  # of an entity table: its type and its partition
+Constraint = Callable[[np.ndarray], np.ndarray]
 
 _BLOCK_VALUES = 2**17  # a block and its temporaries stay in the cache
 
 
 class Table(NamedTuple):
-    """Values, and Adagrad's sums of squared gradients.
-
-    As in PBG, entities keep one sum for each row, and relations one for each value.
-    """
+    """As in PBG, entities keep one sum of squared gradients for each row, and relations one for
+    each value."""
 
     values: np.ndarray
-    squares: np.ndarray
+    adagrad_sums: np.ndarray
+    frozen: np.ndarray | None = None  # [row]: 1 where training must change nothing, as float32
 
-    def moved(
-        self, rows: np.ndarray | slice, gradient: np.ndarray, rate: float, optimizer: str
-    ) -> np.ndarray:
-        """Where one step takes some distinct rows. Their sums are updated, their values are not."""
-        if optimizer == "adagrad":
-            by_row = self.squares.ndim < self.values.ndim
-            squares = self.squares[rows] + ((gradient**2).mean(-1) if by_row else gradient**2)
-            self.squares[rows] = squares
-            root = np.sqrt(squares) + ADAGRAD_EPSILON
-            gradient = gradient / (root[:, None] if by_row else root)
-        return self.values[rows] - np.float32(rate) * gradient
+    @classmethod
+    def zeros(cls, shape: tuple[int, int]) -> "Table":
+        return cls(np.zeros(shape, np.float32), np.zeros(shape, np.float32))
+
+    def constrained(self, rows: slice, proposed: np.ndarray, constrain: Constraint) -> np.ndarray:
+        """What some rows may become, given values that are proposed for them."""
+        if self.frozen is None:
+            return constrain(proposed)
+        return np.where(self.frozen[rows, None] > 0, self.values[rows], constrain(proposed))
+
+    def is_finite(self) -> bool:
+        # The extremes show any NaN or infinity, and need no temporary array.
+        blocks = (array[rows] for array in self[:2] for rows in row_blocks(self.values))
+        return all(np.isfinite([b.min(initial=0), b.max(initial=0)]).all() for b in blocks)
+
+
+class SharedParameters(NamedTuple):
+    """Every parameter but the entities'. All buckets train them."""
+
+    relations: Table
+    global_embeddings: Table  # [entity type, dimension], or empty
+
+    @classmethod
+    def zeros(cls, models: RelationModels) -> "SharedParameters":
+        return cls(Table.zeros(models.table_shape), Table.zeros(models.globals_shape))
+
+    def named(self, models: RelationModels) -> dict[str, np.ndarray]:
+        """Views of the values, under a checkpoint's names."""
+        return models.views(self.relations.values, self.global_embeddings.values)
 
 
 def row_blocks(values: np.ndarray, size: int = _BLOCK_VALUES) -> list[slice]:
-    step = max(1, size // values.shape[1])
+    step = max(1, size // max(values.shape[1], 1))
     return [slice(start, start + step) for start in range(0, len(values), step)]
-
-
-def is_finite(values: np.ndarray) -> bool:
-    matrix = np.atleast_2d(values)
-    return all(np.isfinite(matrix[rows]).all() for rows in row_blocks(matrix))
-
-
-def fill_with_noise(
-    values: np.ndarray,
-    deviation: float,
-    seed: list[int],
-    finish: Callable[[np.ndarray], np.ndarray] = lambda noise: noise,
-    workers: int = 1,
-) -> None:
-    """Centred uniform noise, passed through `finish`; the same for any number of workers."""
-
-    def fill(rows: slice) -> None:
-        noise = np.random.default_rng([*seed, rows.start]).random(values[rows].shape, np.float32)
-        noise -= 0.5
-        noise *= deviation * math.sqrt(12)
-        values[rows] = finish(noise)
-
-    with ThreadPoolExecutor(workers) as pool:
-        list(pool.map(fill, row_blocks(values)))
-
-
-def initial_relations(model: Model, count: int, deviation: float, seed: list[int]) -> Table:
-    values = np.empty((count, model.parameter_count), np.float32)
-    fill_with_noise(values, deviation, seed)
-    model.assign(values, model.initial_relations(model.unpack(values)))
-    model.constrain_packed(values)
-    return Table(values, np.zeros_like(values))

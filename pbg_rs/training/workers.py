@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-Train = Callable[[np.ndarray], float]  # trains some batches, and returns their loss
-
 
 class Workers:
     def __init__(self, count: int, round_seconds: float) -> None:
@@ -17,7 +15,7 @@ class Workers:
         self._helpers = ThreadPoolExecutor(max(count - 1, 1), "pbg_rs worker")
 
     def rounds(
-        self, train: Train, batches: np.ndarray, solo_seconds: float = 0
+        self, train: Callable[[np.ndarray], float], batches: np.ndarray, solo_seconds: float = 0
     ) -> Iterator[tuple[np.ndarray, float]]:
         """Yield each round's batches and loss. No worker runs while the caller has control."""
         solo_until = time.monotonic() + solo_seconds

@@ -6,8 +6,8 @@ from pbg_rs.errors import UserError
 from pbg_rs.inference.classification import Thresholds, read_labelled, score_splits
 from pbg_rs.inference.ranking import FILTERED, metrics
 from pbg_rs.inference.trained import Trained
-from pbg_rs.plugin.run import Run
-from pbg_rs.plugin.validation import require_valid_split, valid_ranker
+from pbg_rs.training.run import Run
+from pbg_rs.training.validation import require_valid_split, valid_ranker
 
 METRICS = ("mrr", "hits@1", "hits@3", "hits@10", "accuracy")
 
@@ -19,7 +19,9 @@ def make_objective(run: Run, metric: str, sample: int) -> Callable[[Trained], fl
     if metric == "accuracy":
         return _accuracy
     ranker = valid_ranker(run, sample)
-    return lambda trained: metrics(ranker.ranks(trained)[FILTERED])[metric]
+    return lambda trained: metrics(ranker.ranks(trained, device=run.config.device)[FILTERED])[
+        metric
+    ]
 
 
 def _accuracy(trained: Trained) -> float:

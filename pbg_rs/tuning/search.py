@@ -16,17 +16,16 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 from optuna.trial import TrialState
 
+from pbg_rs.config.parsing import ON_ONE_MACHINE, apply_overrides, parse, read_config
 from pbg_rs.errors import UserError
 from pbg_rs.inference.trained import Trained
-from pbg_rs.plugin.parsing import apply_overrides, parse, read_config
-from pbg_rs.plugin.run import Run
-from pbg_rs.plugin.stopping import Interrupted
-from pbg_rs.plugin.trainer import Diverged
-from pbg_rs.plugin.trial import OutOfTime, train_trial
 from pbg_rs.storage.files import FORMAT_VERSION
 from pbg_rs.storage.locking import sole_writer
+from pbg_rs.training.run import Diverged, Run
+from pbg_rs.training.signals import Interrupted, handling_signals, interrupt
 from pbg_rs.tuning.objective import make_objective
 from pbg_rs.tuning.space import holds, search_space, starting_values
+from pbg_rs.tuning.trial import OutOfTime, train_trial
 from pbg_rs.tuning.tuned_config import require_replaceable, tuned_path, write_tuned
 
 logger = logging.getLogger("pbg_rs")
@@ -56,7 +55,7 @@ class Search:
         self._fixed = {k: v for k, v in self._given.items() if k not in written or written[k] != v}
         self._run = run = Run(parse(self._given))
         if run.config.num_machines > 1:
-            raise UserError("Tuning runs on one machine. Add -p num_machines=1.")
+            raise UserError(f"Tuning runs on one machine. Add -p {' '.join(ON_ONE_MACHINE)}")
         self._space = search_space(run, keys, [text.partition("=")[0] for text in overrides])
         if "lr" in self._space and run.config.relation_lr is not None:
             # A model's own relation_lr is a default only while lr is not given.
@@ -78,12 +77,12 @@ class Search:
             study = self._open_study()
             logger.info("Searching %s for the best valid %s.", ", ".join(self._space), self._metric)
             try:
-                with suppress(OutOfTime):
+                with handling_signals(interrupt), suppress(OutOfTime):
                     while trials is None or len(study.get_trials(False, _ENDED)) < trials:
                         self._try(study, deadline)
-            except (Interrupted, KeyboardInterrupt) as stop:
+            except Interrupted as stop:
                 logger.warning("Stopped. Run the command again to go on with the search.")
-                raise SystemExit(getattr(stop, "exit_code", 130)) from None
+                raise SystemExit(stop.exit_code) from None
             return self._conclude(study)
 
     def _open_study(self) -> optuna.Study:

@@ -10,10 +10,10 @@ from optuna.distributions import (
     IntDistribution,
 )
 
+from pbg_rs.config.parsing import apply_overrides
 from pbg_rs.errors import UserError
-from pbg_rs.plugin.parsing import apply_overrides
-from pbg_rs.plugin.run import Run
-from pbg_rs.training.settings import RANKING_LOSSES
+from pbg_rs.models.losses import LOSSES
+from pbg_rs.training.run import Run
 
 Space = dict[str, BaseDistribution]
 
@@ -26,6 +26,8 @@ _FACTORS = {
     "limit": 1.7,
     "limit_weight": 3,
     "adversarial_temperature": 2.5,
+    "softmax_scale": 2,
+    "regularization_coef": 4,
     "loop_negatives": 3,
     "initial_radius": 3,
     "overlap_weight": 3,
@@ -36,7 +38,7 @@ _CHOICES = {"sampling": ("unif", "bern"), "optimizer": ("adagrad", "sgd")}
 
 
 def starting_values(run: Run) -> dict[str, Any]:
-    return run.values | {"relation_lr": run.settings.relation_lr}
+    return run.values | {"relation_lr": run.rates().relations}
 
 
 def search_space(run: Run, asked: Sequence[str], fixed: Collection[str]) -> Space:
@@ -44,9 +46,11 @@ def search_space(run: Run, asked: Sequence[str], fixed: Collection[str]) -> Spac
     values, config = starting_values(run), run.config
     if not asked:
         asked = [key for key in _FACTORS if (values[key] or 0) > 0]
-        if config.loss_fn not in RANKING_LOSSES:
-            asked.remove("margin")
-        if config.num_negatives and not (config.disable_lhs_negs or config.disable_rhs_negs):
+        unused = {key for loss in LOSSES.values() for key in loss.config_keys()} - set(
+            run.loss.config_keys()
+        )
+        asked = [key for key in asked if key not in unused]
+        if run.sides == [None] and not (config.disable_lhs_negs or config.disable_rhs_negs):
             asked.append("sampling")
         asked = [key for key in asked if key not in fixed]
     return {text.partition("=")[0]: _distribution(text, values) for text in asked}

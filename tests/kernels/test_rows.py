@@ -4,7 +4,16 @@ import numba
 import numpy as np
 import pytest
 
-from pbg_rs.kernels.rows import hold, row, stack, total, total_held
+from pbg_rs.kernels.simd.rows import (
+    hold,
+    largest,
+    positive_lanes,
+    row,
+    stack,
+    store_tile,
+    total,
+    total_held,
+)
 
 
 @numba.njit
@@ -41,7 +50,7 @@ def test_rows_compute_what_numpy_does_and_touch_nothing_else(size):
 
 @numba.njit
 def distances(inputs, outputs, size, count):
-    rows = stack(row("in", inputs, 1, size), inputs.shape[1], count)
+    rows = stack("each", row("in", inputs, 1, size), inputs.shape[1], count)
     row("out", outputs, 0, count)[:] = total(abs(row("in", inputs, 0, size) - rows) + 1)
 
 
@@ -55,3 +64,26 @@ def test_a_stack_sums_each_of_its_rows_the_same_way(size, count):
     expected = (abs(inputs[0] - inputs[1:]) + 1)[:, :size].sum(axis=1)
     np.testing.assert_allclose(outputs[0, :count], expected, rtol=1e-5)
     assert (outputs[0, :count:3] == outputs[0, 0]).all() and (outputs[0, count:] == 7).all()
+
+
+@numba.njit
+def tile_of_distances(inputs, outputs, size, height, width):
+    down = stack("down", row("in", inputs, 0, size), inputs.shape[1], height)
+    across = stack("across", row("in", inputs, 1, size), inputs.shape[1], width)
+    sums = total(abs(down - across) + 1)
+    store_tile(sums, row("out", outputs, 0, width), outputs.shape[1], height, width)
+    first = row("in", inputs, 0, size)
+    return largest(first - 9), positive_lanes(first[: min(size, 16)])
+
+
+@pytest.mark.parametrize("size", [1, 16, 37])
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (4, 4), (3, 4), (4, 2)])
+def test_a_tile_has_the_very_sums_of_a_stack(size, height, width):
+    inputs = np.random.default_rng(size).normal(size=(5, 40)).astype(np.float32)
+    outputs, expected = np.full((2, 5, 20), 7, np.float32)
+    most, bits = tile_of_distances(inputs, outputs, size, height, width)
+    for down in range(height):
+        distances(inputs[[down, 1, 2, 3, 4]], expected[down:], size, width)
+    np.testing.assert_equal(outputs, expected)
+    assert most == (inputs[0, :size] - 9).max()
+    assert bits == sum(2**i for i in range(min(size, 16)) if inputs[0, i] > 0)

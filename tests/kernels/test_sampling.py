@@ -1,15 +1,14 @@
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pbg_rs.kernels.batches import Batch, draw_batch, max_slots
+from pbg_rs.distributed.exchange import combine_changes
+from pbg_rs.kernels.batches import END, GROUP, draw_batch, max_slots
 from pbg_rs.kernels.hashing import contains, triple_set
 from pbg_rs.storage.edges import Edges
-from pbg_rs.training.merging import combine_changes
 from pbg_rs.training.sampling import make_sampler, shuffled
 
 RELATIONS, HEADS, TAILS = 3, 40, 7
@@ -23,17 +22,20 @@ def as_edges(rows):
     return Edges(*np.array(rows, np.int64).reshape(-1, 3).T.copy())
 
 
-def draw_pass(edges, batch_size, negatives, seed=0, head_share=0.5, observed=0.0, loops=0.0):
-    options = SimpleNamespace(
-        batch_size=batch_size, num_negatives=negatives, observed_negatives=observed
+def draw_pass(edges, batch_size, negatives, seed=0, head_share=0.5, **shares):
+    groups, ends = np.zeros((1, RELATIONS), GROUP), np.zeros((RELATIONS, 2), END)
+    groups["negatives"], groups["lhs_share"], ends["candidates"] = (
+        negatives,
+        head_share,
+        (HEADS, TAILS),
     )
-    candidates = np.repeat([[HEADS], [TAILS]], RELATIONS, axis=1)
-    shares = np.full(RELATIONS, head_share), np.full(RELATIONS, loops)
-    sampler = make_sampler(edges, candidates, *shares, options)
+    for kind, share in shares.items():
+        groups[f"{kind}_share"] = share
+    sampler = make_sampler(edges, groups, ends, batch_size, counts_degrees=True)
     sampler, order = shuffled(sampler, np.random.default_rng(seed))
     for index in order:
-        ids = np.full((2, max_slots(batch_size, negatives)), -1)
-        batch = Batch(*draw_batch(sampler, index, ids))
+        ids = np.full((3, max_slots(batch_size, negatives)), -1)
+        batch = draw_batch(sampler, index, ids)
         yield batch, ids[0, : batch.slots[0]], ids[1, : batch.slots[1]]
 
 
@@ -45,7 +47,7 @@ def test_a_pass_holds_each_edge_once_and_only_ids_in_range(rows, batch_size, neg
         assert batch.size <= batch_size and sum(batch.negatives) == negatives
         assert (len(heads), len(tails)) == batch.slots
         assert 0 <= heads.min() <= heads.max() < HEADS and 0 <= tails.min() <= tails.max() < TAILS
-        seen.update((heads[i], batch.relation, tails[i]) for i in range(batch.size))
+        seen.update((heads[i], batch.group, tails[i]) for i in range(batch.size))
     assert seen == Counter(rows)
 
 
@@ -63,12 +65,19 @@ def test_heads_are_replaced_at_the_asked_rate_by_uniform_entities(share):
 def test_observed_and_loop_negatives_come_from_the_edges():
     edges, drawn = as_edges([(3, 1, 5)] * 2000 + [(4, 1, 6), (9, 0, 0), (9, 2, 1)]), Counter()
     for batch, heads, tails in draw_pass(edges, 8, 16, observed=1.0):
-        if batch.relation == 1:
+        if batch.group == 1:
             drawn.update([*heads[batch.size :], *tails[batch.size :]])
     shares = {entity: count / drawn.total() for entity, count in drawn.items()}
     assert shares == pytest.approx(dict.fromkeys((3, 4, 5, 6), 0.25), abs=0.03)
-    for batch, heads, tails in draw_pass(edges, 8, 6, head_share=0.0, loops=1.0):
+    for batch, heads, tails in draw_pass(edges, 8, 6, head_share=0.0, loop=1.0):
         assert batch.negatives == (0, 1) and list(tails[batch.size :]) == list(heads)
+
+
+def test_frequent_negatives_follow_the_edges():
+    edges = as_edges([(3, 1, 5)] * 3000 + [(4, 1, 6)] * 1000)
+    batches = draw_pass(edges, 8, 8, head_share=0.0, frequent=1.0)
+    drawn = np.concatenate([tails[batch.size :] for batch, _, tails in batches])
+    np.testing.assert_allclose(np.bincount(drawn)[5:] / len(drawn), [0.75, 0.25], atol=0.03)
 
 
 @settings(deadline=None, derandomize=True, max_examples=40)

@@ -11,8 +11,8 @@ from support import clustered_triples, command, make_graph, settings, write_conf
 
 import pbg_rs
 from pbg_rs import UserError
+from pbg_rs.config.parsing import load_config
 from pbg_rs.ingest import import_graph
-from pbg_rs.plugin.parsing import load_config
 from pbg_rs.plugin.train import train_config_file
 from pbg_rs.tuning.search import Search
 

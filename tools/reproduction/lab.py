@@ -11,7 +11,7 @@ import torchbiggraph.train
 from measuring import train
 
 import pbg_rs
-from pbg_rs.plugin.parsing import load_config
+from pbg_rs.config.parsing import load_config
 from pbg_rs.storage.files import replace_text
 
 Figures: TypeAlias = dict[str, Any]

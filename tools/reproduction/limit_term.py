@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from pbg_rs.plugin.parsing import load_config
+from pbg_rs.config.parsing import load_config
 from pbg_rs.tuning.search import Search
 from reproduction.lab import Lab, Rows, write_config
 from reproduction.papers import GRAPHS, PAPER

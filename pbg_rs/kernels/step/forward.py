@@ -1,88 +1,94 @@
-"""A batch's projections and scores."""
+"""A batch's projections, and the metric's value for each of its pairs."""
 
-import numpy as np
-
-from pbg_rs.kernels.batches import Batch, window_start
+from pbg_rs.kernels.batches import Batch, Sampler
 from pbg_rs.kernels.compiling import inlined
-from pbg_rs.kernels.fused import LHS, FusedModel
-from pbg_rs.kernels.lanes import LANES
-from pbg_rs.kernels.rows import Row, prefetch, row
-from pbg_rs.kernels.scoring import score_pairs
+from pbg_rs.kernels.memory import padded
+from pbg_rs.kernels.scoring import measure_block, measure_pairs
+from pbg_rs.kernels.simd.rows import Row, pair_bfloats, prefetch, row
 from pbg_rs.kernels.step.state import (
-    MEASURED,
-    SCORE,
     Parameters,
     Scratch,
+    Variant,
     entity_row,
     projected_row,
-    relation_row,
+    relation_of,
     table_of,
 )
+from pbg_rs.sides import LHS
+
+_CACHED_FLOATS = 2**15  # of a side's entities, up to which those of the next batch are fetched
+_ROWS_AHEAD = 4  # otherwise
 
 
 @inlined
 def project_side(
-    model: FusedModel,
+    variant: Variant,
     parameters: Parameters,
+    sampler: Sampler,
+    relation: Row,
     side: int,
     batch: Batch,
     upcoming: Batch,
     scratch: Scratch,
 ) -> None:
-    relation = relation_row(model, parameters, batch.relation)
-    first = side * scratch.ids.shape[1]
-    count, ahead = batch.slots[side], upcoming.slots[side]
+    """Meanwhile, fetch the entities that come next."""
+    model, first, count = variant.model, side * scratch.ids.shape[1], batch.slots[side]
     addresses, memos = scratch.addresses[first:], row("memos", scratch.memos, side, count)
-    table, drawn = table_of(parameters, side, upcoming), scratch.upcoming_ids[side]
-    start, stride = table.embeddings, table.stride
+    table = table_of(parameters, sampler, side, upcoming)
+    drawn, ahead = scratch.upcoming_ids[side], upcoming.slots[side]
+    if count * model.dimension > _CACHED_FLOATS:
+        table = table_of(parameters, sampler, side, batch)
+        drawn, ahead = scratch.ids[side, _ROWS_AHEAD:], count - _ROWS_AHEAD
+    start, stride = table.values, table.stride
     for place in range(count):
         if place < ahead:
             prefetch(entity_row(model, start + stride * drawn[place]))
-        out = projected_row(model, scratch, first + place)[: model.width]
-        memos[place] = model.project(relation, side, entity_row(model, addresses[place]), out)
-    for place in range(count, ahead):
+        own = relation_of(variant, parameters, relation, scratch, place * (side == LHS))
+        out = projected_row(model, scratch, first + place)
+        entity = entity_row(model, addresses[place])
+        memos[place] = model.project(own, side, entity, out[: model.width])
+        if variant.pool_width < padded(model.width):
+            half = padded(model.width) // 2
+            packed = row("projected", scratch.pool_rows, first + place, half)
+            packed[:] = pair_bfloats(out[:half], out[half:])
+    for place in range(count, min(ahead, _CACHED_FLOATS // model.dimension)):
         prefetch(entity_row(model, start + stride * drawn[place]))
 
 
 @inlined
-def score_edges(model: FusedModel, relation: Row, batch: Batch, scratch: Scratch) -> None:
-    _score_in_step(model, relation, 0, scratch.ids.shape[1], batch.size, scratch.positives, scratch)
+def measure_edges(variant: Variant, batch: Batch, scratch: Scratch) -> None:
+    out = row("measured", scratch.positives, 0, batch.size)
+    _measure_in_step(variant, 0, scratch.ids.shape[1], out, scratch)
 
 
 @inlined
-def score_negatives(
-    model: FusedModel, relation: Row, side: int, batch: Batch, scratch: Scratch
-) -> None:
-    capacity, count = scratch.ids.shape[1], batch.negatives[side]
-    kept, pool, column = (1 - side) * capacity, side * capacity, side * batch.negatives[LHS]
+def measure_negatives(variant: Variant, side: int, batch: Batch, scratch: Scratch) -> None:
+    model, size, count = variant.model, batch.size, batch.negatives[side]
+    capacity, column = scratch.ids.shape[1], side * batch.negatives[LHS]
+    kept, pool = (1 - side) * capacity, side * capacity + size
     if count == 1:
-        first = pool + window_start(batch.size, 0, 1)
-        _score_in_step(model, relation, kept, first, batch.size, scratch.singles, scratch)
-        for edge in range(batch.size):
-            scratch.scores[edge, column] = scratch.singles[SCORE, edge]
-            scratch.measured[edge, column] = scratch.singles[MEASURED, edge]
-        return
-    # A few negatives at a time, so that they stay in the first cache while the edges pass by.
-    for start in range(0, count, LANES):
-        for edge in range(batch.size):
-            window = pool + window_start(batch.size, edge, count) + start
-            score_pairs(
-                model,
-                relation,
-                projected_row(model, scratch, kept + edge),
-                0,
-                projected_row(model, scratch, window),
-                min(LANES, count - start),
-                row("measured", scratch.measured, edge, LANES)[column + start :],
-                row("scores", scratch.scores, edge, LANES)[column + start :],
+        _measure_in_step(variant, kept, pool, row("measured", scratch.singles, 0, size), scratch)
+        for edge in range(size):
+            scratch.measured[edge, column] = scratch.singles[0, edge]
+    elif count:
+        width = variant.pool_width
+        for first in range(0, size, count):
+            measure_block(
+                variant.pool_metric,
+                model.measured_part(row("projected", scratch.pool_rows, kept + first, width)),
+                model.measured_part(row("projected", scratch.pool_rows, pool + first, width)),
+                width,
+                (min(count, size - first), count),
+                row("measured", scratch.measured, first, count)[column:],
+                scratch.measured.shape[1],
             )
 
 
 @inlined
-def _score_in_step(
-    model: FusedModel, relation: Row, a: int, b: int, count: int, out: np.ndarray, scratch: Scratch
-) -> None:
+def _measure_in_step(variant: Variant, a: int, b: int, out: Row, scratch: Scratch) -> None:
     """The slots from `a` on, each with its own of the slots from `b` on."""
-    left, right = projected_row(model, scratch, a), projected_row(model, scratch, b)
-    measured, scores = row("measured", out, MEASURED, count), row("scores", out, SCORE, count)
-    score_pairs(model, relation, left, 1, right, count, measured, scores)
+    model = variant.model
+    left = model.measured_part(projected_row(model, scratch, a))
+    right = model.measured_part(projected_row(model, scratch, b))
+    step = padded(model.width)
+    measure_pairs(model.metric, left, step, right, step, len(out), out)

@@ -3,33 +3,32 @@
 Workers run this at the same time on the same tables, without locks (Hogwild).
 """
 
-from typing import Any
-
 import numpy as np
 
-from pbg_rs.kernels.batches import Batch, Sampler, draw
+from pbg_rs.kernels.batches import PLACE, Batch, Sampler, correct, draw, relation_at
 from pbg_rs.kernels.compiling import inlined, specialized_kernel
-from pbg_rs.kernels.fused import LHS, RHS, FusedModel
-from pbg_rs.kernels.rows import prefetch, row
-from pbg_rs.kernels.step.forward import project_side, score_edges, score_negatives
-from pbg_rs.kernels.step.loss import apply_loss, find_long_entities
+from pbg_rs.kernels.simd.rows import Row, prefetch, row
+from pbg_rs.kernels.step.backward import activate_penalized, apply_loss, back_propagate
+from pbg_rs.kernels.step.forward import measure_edges, measure_negatives, project_side
+from pbg_rs.kernels.step.negatives import FusedLoss
 from pbg_rs.kernels.step.state import (
-    Objective,
     Optimizer,
     Parameters,
+    Penalties,
     Scratch,
-    d_relation_row,
-    relation_row,
-    square_of,
+    Variant,
+    adagrad_sum,
     table_of,
 )
-from pbg_rs.kernels.step.update import back_propagate, update_entities, update_relation
+from pbg_rs.kernels.step.update import update_entities, update_relations
+from pbg_rs.sides import LHS, RHS
 
 
 @specialized_kernel
 def train_batches(
-    model: FusedModel,
-    objective: Objective,
+    variant: Variant,
+    loss: FusedLoss,
+    penalties: Penalties,
     optimizer: Optimizer,
     parameters: Parameters,
     sampler: Sampler,
@@ -38,75 +37,107 @@ def train_batches(
     scratch: Scratch,
 ) -> float:
     """Take one step for each batch in `order`, and return the sum of their losses."""
-    loss, batch = 0.0, Batch(0, 0, (0, 0), (0, 0))
-    if len(order) == 0:
-        return loss
-    for turn in range(len(order) + 1):
+    summed, batch = 0.0, Batch(0, 0, (0, 0), (0, 0), False, np.uint64(0))
+    for turn in range(len(order) + (len(order) > 0)):
         # Each batch is drawn a turn early, so that its rows arrive while this one is trained.
         upcoming = draw(sampler, order[min(turn, len(order) - 1)], scratch.upcoming_ids)
-        prefetch(relation_row(model, parameters, upcoming.relation))
-        if optimizer.adagrad:
-            _prefetch_squares(model, parameters, upcoming, scratch)
-        project_side(model, parameters, LHS, batch, upcoming, scratch)
-        project_side(model, parameters, RHS, batch, upcoming, scratch)
+        _prefetch_state(variant, parameters, sampler, upcoming, scratch)
         if turn > 0:
-            loss += _step(model, objective, optimizer, parameters, batch, known, scratch)
+            relation = _first_relation(variant, parameters, sampler, batch, scratch)
+            project_side(variant, parameters, sampler, relation, LHS, batch, upcoming, scratch)
+            project_side(variant, parameters, sampler, relation, RHS, batch, upcoming, scratch)
+            measure_edges(variant, batch, scratch)
+            for side in range(2):
+                measure_negatives(variant, side, batch, scratch)
+            if variant.corrects_sampling:
+                correct(sampler, batch, scratch.ids, scratch.corrections)
+
+            value, active = apply_loss(
+                variant, loss, parameters, sampler, known, relation, batch, scratch
+            )
+            if penalties.norm > 0 or penalties.cubes > 0:
+                active = activate_penalized(variant, penalties, batch, active, scratch)
+            if active or penalties.relation > 0:
+                penalty, distinct = back_propagate(
+                    variant, penalties, parameters, relation, batch, active, scratch
+                )
+                update_entities(
+                    variant.model, optimizer, parameters, sampler, batch, distinct, scratch
+                )
+                value += penalty + update_relations(
+                    variant, penalties, optimizer, parameters, sampler, relation, batch, scratch
+                )
+            summed += value
         batch = upcoming
-        _locate(parameters, batch, scratch)
-    return loss
+        _locate_entities(parameters, sampler, batch, scratch)
+        _locate_relations(variant, parameters, sampler, batch, scratch)
+    return summed
 
 
 @inlined
-def _step(
-    model: FusedModel,
-    objective: Objective,
-    optimizer: Optimizer,
-    parameters: Parameters,
-    batch: Batch,
-    known: np.ndarray,
-    scratch: Scratch,
-) -> Any:
-    relation = relation_row(model, parameters, batch.relation)
-    weight = parameters.relation_weights[batch.relation]
-    score_edges(model, relation, batch, scratch)
-    for side in range(2):
-        score_negatives(model, relation, side, batch, scratch)
-    loss, active = apply_loss(model, objective, relation, weight, batch, known, scratch)
-
-    norm_penalty, d_relation = weight * objective.norm_penalty, d_relation_row(model, scratch)
-    if norm_penalty > 0:
-        excess, active = find_long_entities(model, batch, active, scratch)
-        loss += norm_penalty * excess
-    if objective.relation_penalty > 0:
-        penalty_weight = np.float32(batch.size) * weight * objective.relation_penalty
-        loss += model.penalize(relation, penalty_weight, d_relation)
-    elif active == 0:
-        return loss
-
-    distinct = back_propagate(model, relation, norm_penalty, batch, active, scratch)
-    update_entities(model, optimizer, parameters, batch, distinct, scratch)
-    update_relation(model, optimizer, parameters, batch.relation, d_relation)
-    return loss
-
-
-@inlined
-def _prefetch_squares(
-    model: FusedModel, parameters: Parameters, upcoming: Batch, scratch: Scratch
+def _prefetch_state(
+    variant: Variant, parameters: Parameters, sampler: Sampler, upcoming: Batch, scratch: Scratch
 ) -> None:
-    prefetch(row("squares", parameters.relation_squares, upcoming.relation, model.parameters))
+    index = _row_of(parameters, sampler, upcoming, sampler.groups[upcoming.group].relation)
+    prefetch(row("relations", parameters.relations, index, variant.own_parameters))
+    prefetch(row("sums", parameters.relation_sums, index, variant.own_parameters))
     for side in range(2):
-        table = table_of(parameters, side, upcoming)
+        table = table_of(parameters, sampler, side, upcoming)
         for entity in scratch.upcoming_ids[side, : upcoming.slots[side]]:
-            prefetch(square_of(table, entity))
+            prefetch(adagrad_sum(table, entity))
 
 
 @inlined
-def _locate(parameters: Parameters, batch: Batch, scratch: Scratch) -> None:
+def _row_of(parameters: Parameters, sampler: Sampler, batch: Batch, relation: int) -> int:
+    return relation + sampler.groups[batch.group].is_reversed * len(parameters.relation_weights)
+
+
+@inlined
+def _locate_entities(
+    parameters: Parameters, sampler: Sampler, batch: Batch, scratch: Scratch
+) -> None:
     """Make the upcoming batch the current one."""
     for side in range(2):
-        table = table_of(parameters, side, batch)
-        start, stride = table.embeddings, table.stride
+        table = table_of(parameters, sampler, side, batch)
+        start, stride = table.values, table.stride
         drawn, ids = scratch.upcoming_ids[side], scratch.ids[side]
         addresses = scratch.addresses[side * len(ids) :]
         for place in range(batch.slots[side]):
             ids[place], addresses[place] = drawn[place], start + stride * drawn[place]
+
+
+@inlined
+def _locate_relations(
+    variant: Variant, parameters: Parameters, sampler: Sampler, batch: Batch, scratch: Scratch
+) -> None:
+    places, count = scratch.upcoming_ids[PLACE], batch.size if variant.mixes_relations else 1
+    for edge in range(count):
+        relation = relation_at(sampler, batch, places[edge])
+        index = scratch.rows[edge] = _row_of(parameters, sampler, batch, relation)
+        scratch.weights[edge] = parameters.relation_weights[relation]
+        if variant.mixes_relations:
+            scratch.leader_of_row[index] = scratch.leader_of_row[index] or edge + 1
+            scratch.leaders[edge] = scratch.leader_of_row[index] - 1
+    for edge in range(count if variant.mixes_relations else 0):
+        scratch.leader_of_row[scratch.rows[edge]] = 0
+    scratch.weights[count : batch.size] = scratch.weights[0]
+    for edge in range(batch.size if len(sampler.weights) else 0):
+        scratch.weights[edge] *= sampler.weights[places[edge]]
+
+
+@inlined
+def _first_relation(
+    variant: Variant, parameters: Parameters, sampler: Sampler, batch: Batch, scratch: Scratch
+) -> Row:
+    """The parameters of the batch's first edge, as the model sees them."""
+    model, own = variant.model, variant.own_parameters
+    stored = row("relations", parameters.relations, scratch.rows[0], own)
+    if own == model.parameters:
+        return stored
+    assembled, size = row("relations", scratch.assembled, 0, model.parameters), model.dimension
+    assembled[:own] = stored
+    for side in range(2):
+        entity_type = sampler.ends[batch.group, side].type
+        embedding = row("relations", parameters.global_embeddings, entity_type, size)
+        assembled[own + side * size :][:size] = embedding
+    return assembled

@@ -1,64 +1,29 @@
-"""From the projections' gradients to new parameters."""
+"""From gradients to new parameters."""
 
 from typing import Any
 
 import numpy as np
 
-from pbg_rs.kernels.batches import Batch
+from pbg_rs.kernels.batches import Batch, Sampler
 from pbg_rs.kernels.compiling import inlined
-from pbg_rs.kernels.fused import TWO, FusedModel, dot
-from pbg_rs.kernels.hashing import below, mix
-from pbg_rs.kernels.rows import Row, row
+from pbg_rs.kernels.fused import ZERO, FusedModel, dot
+from pbg_rs.kernels.simd.rows import Row, row, row_at
 from pbg_rs.kernels.step.state import (
     Optimizer,
     Parameters,
+    Penalties,
     Scratch,
-    d_relation_row,
+    Variant,
+    adagrad_sum,
+    d_relation_of,
     entity_row,
     gradient_row,
-    relation_row,
-    square_of,
+    relation_of,
     table_of,
 )
+from pbg_rs.sides import LHS, RHS
 
 ADAGRAD_EPSILON = np.float32(1e-10)
-
-
-@inlined
-def back_propagate(
-    model: FusedModel, relation: Row, norm_penalty: Any, batch: Batch, active: int, scratch: Scratch
-) -> int:
-    """Carry gradients back to the entities, summing repeats. Return the number of entities."""
-    capacity, owners, distinct = scratch.ids.shape[1], scratch.owners, 0
-    for i in range(active):
-        slot = scratch.active[i]
-        scratch.is_active[slot] = 0
-        side, address = int(slot >= capacity), scratch.addresses[slot]
-        entity, gradient = entity_row(model, address), gradient_row(model, scratch, slot)
-        model.project_gradient(
-            relation,
-            side,
-            entity,
-            scratch.memos[side, slot - side * capacity],
-            gradient,
-            d_relation_row(model, scratch),
-        )
-        d_entity = gradient[: model.dimension]
-        if norm_penalty > 0 and slot - side * capacity < batch.size and dot(entity, entity) > 1:
-            d_entity += TWO * norm_penalty * entity
-
-        place = below(mix(np.uint64(address), 0), len(owners))
-        while owners[place] and scratch.addresses[owners[place] - 1] != address:
-            place = place + 1 if place + 1 < len(owners) else 0
-        if owners[place]:
-            d_owner = gradient_row(model, scratch, owners[place] - 1)[: model.dimension]
-            d_owner += d_entity
-            gradient[:] = 0
-        else:
-            owners[place] = slot + 1
-            scratch.claimed[distinct] = place
-            distinct += 1
-    return distinct
 
 
 @inlined
@@ -66,43 +31,92 @@ def update_entities(
     model: FusedModel,
     optimizer: Optimizer,
     parameters: Parameters,
+    sampler: Sampler,
     batch: Batch,
     distinct: int,
     scratch: Scratch,
 ) -> None:
     capacity = scratch.ids.shape[1]
+    tables = table_of(parameters, sampler, LHS, batch), table_of(parameters, sampler, RHS, batch)
     for i in range(distinct):
         slot = scratch.owners[scratch.claimed[i]] - 1
         scratch.owners[scratch.claimed[i]] = 0
-        gradient = gradient_row(model, scratch, slot)
+        side, gradient = int(slot >= capacity), gradient_row(model, scratch, slot)
+        table, index = tables[side], scratch.ids[side, slot - side * capacity]
         d_entity, rate = gradient[: model.dimension], optimizer.entity_rate
-        if optimizer.adagrad:
-            side = int(slot >= capacity)
-            table = table_of(parameters, side, batch)
-            square = square_of(table, scratch.ids[side, slot - side * capacity])
-            # A local, since another worker may overwrite the sum with an older one.
-            summed = square[0] + dot(d_entity, d_entity) / np.float32(model.dimension)
-            square[0] = summed
-            rate /= np.sqrt(summed) + ADAGRAD_EPSILON
-        entity = entity_row(model, scratch.addresses[slot])
-        model.constrain_entity(entity - rate * d_entity, entity)
+        if rate > 0 and not (table.frozen and row_at("frozen", table.frozen + 4 * index, 1)[0]):
+            if optimizer.adagrad:
+                stored = adagrad_sum(table, index)
+                # A local, since another worker may overwrite the sum with an older one.
+                summed = stored[0] + dot(d_entity, d_entity) / np.float32(model.dimension)
+                stored[0] = summed
+                rate /= np.sqrt(summed) + ADAGRAD_EPSILON
+            entity = entity_row(model, scratch.addresses[slot])
+            model.constrain_entity(entity - rate * d_entity, entity)
         gradient[:] = 0
 
 
 @inlined
-def update_relation(
-    model: FusedModel, optimizer: Optimizer, parameters: Parameters, index: int, gradient: Row
+def update_relations(
+    variant: Variant,
+    penalties: Penalties,
+    optimizer: Optimizer,
+    parameters: Parameters,
+    sampler: Sampler,
+    relation: Row,
+    batch: Batch,
+    scratch: Scratch,
+) -> Any:
+    """Add each relation's penalties to its gradient, and move it. Return the penalties."""
+    model, penalty, own = variant.model, ZERO, variant.own_parameters
+    # Each leader gathers the weights of its relation's edges.
+    for edge in range(1, batch.size):
+        leader = scratch.leaders[edge] if variant.mixes_relations else 0
+        scratch.weights[leader] += scratch.weights[edge] * np.float32(leader != edge)
+    for edge in range(batch.size if variant.mixes_relations else 1):
+        if scratch.leaders[edge] != edge:
+            continue
+        index, weight = scratch.rows[edge], scratch.weights[edge]
+        values = relation_of(variant, parameters, relation, scratch, edge)
+        gradient = d_relation_of(variant, scratch, edge)
+        if penalties.relation > 0:
+            penalty += model.penalize(values, weight * penalties.relation, gradient)
+        if penalties.cubes > 0:
+            penalty += model.relation_n3(values, weight * penalties.cubes, gradient)
+        if optimizer.relation_rate > 0:
+            stored = row("relations", parameters.relations, index, own)
+            _move(optimizer, stored, row("sums", parameters.relation_sums, index, own), gradient)
+            model.constrain_relation(stored)
+            if own < model.parameters:
+                _move_globals(model, optimizer, parameters, sampler, batch, gradient[own:])
+        gradient[:] = 0
+    return penalty
+
+
+@inlined
+def _move_globals(
+    model: FusedModel,
+    optimizer: Optimizer,
+    parameters: Parameters,
+    sampler: Sampler,
+    batch: Batch,
+    gradients: Row,
 ) -> None:
-    relation = relation_row(model, parameters, index)
+    size, ends = model.dimension, sampler.ends[batch.group]
+    is_shared = ends[LHS].type == ends[RHS].type
+    if is_shared:
+        gradients[:size] = gradients + gradients[size:]
+    for side in range(1 if is_shared else 2):
+        values = row("relations", parameters.global_embeddings, ends[side].type, size)
+        sums = row("sums", parameters.global_sums, ends[side].type, size)
+        _move(optimizer, values, sums, gradients[side * size :])
+
+
+@inlined
+def _move(optimizer: Optimizer, values: Row, sums: Row, gradient: Row) -> None:
     if optimizer.adagrad:
-        squares, square = (
-            row("squares", parameters.relation_squares, index, model.parameters),
-            gradient * gradient,
-        )
-        root = np.sqrt(squares + square) + ADAGRAD_EPSILON
-        relation -= optimizer.relation_rate * gradient / root
-        squares += square
+        square = gradient * gradient
+        values -= optimizer.relation_rate * gradient / (np.sqrt(sums + square) + ADAGRAD_EPSILON)
+        sums += square
     else:
-        relation -= optimizer.relation_rate * gradient
-    model.constrain_relation(relation)
-    gradient[:] = 0
+        values -= optimizer.relation_rate * gradient

@@ -1,0 +1,56 @@
+"""The processes of a run, and how each joins the others."""
+
+import datetime
+from typing import NamedTuple
+
+import torch
+import torch.distributed as td
+from torchbiggraph.bucket_scheduling import BucketStats
+from torchbiggraph.distributed import ProcessRanks
+from torchbiggraph.stats import Stats
+from torchbiggraph.types import Bucket
+
+from pbg_rs.config.schema import Config
+from pbg_rs.distributed.rendezvous import open_store
+
+# Servers are rightly idle for as long as a bucket takes. Failure is the watchdog's to notice.
+_UNLIMITED = datetime.timedelta(days=365)
+
+
+class Groups(NamedTuple):
+    trainers: td.ProcessGroup
+    heartbeat: td.ProcessGroup  # every command that the user started
+
+
+class World(NamedTuple):
+    ranks: ProcessRanks
+    commands: list[int]
+    address: str
+    timeout: float
+
+    @classmethod
+    def of(cls, config: Config, address: str) -> "World":
+        """PBG's layout without its parameter clients: our trainers exchange for themselves."""
+        machines, dedicated = config.num_machines, config.num_partition_servers
+        size = 2 * machines + 1 + (machines if dedicated < 0 else dedicated)
+        ranks = ProcessRanks(
+            world_size=size,
+            trainers=list(range(machines)),
+            parameter_servers=list(range(machines, 2 * machines)),
+            parameter_clients=[None] * machines,
+            lock_server=2 * machines,
+            partition_servers=list(range(2 * machines + 1, size)),
+        )
+        commands = ranks.trainers + (ranks.partition_servers if dedicated > 0 else [])
+        return cls(ranks, commands, address, config.timeout)
+
+    def join(self, rank: int) -> Groups:
+        # The lock server's messages go through torch.load, which takes only listed classes.
+        torch.serialization.add_safe_globals([Bucket, BucketStats, Stats])
+        size = self.ranks.world_size
+        store = open_store(self.address, size, rank, _UNLIMITED)
+        td.init_process_group("gloo", store=store, timeout=_UNLIMITED, world_size=size, rank=rank)
+        return Groups(
+            td.new_group(self.ranks.trainers, _UNLIMITED),
+            td.new_group(self.commands, datetime.timedelta(seconds=self.timeout)),
+        )

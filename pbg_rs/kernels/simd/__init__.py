@@ -1,0 +1,1 @@
+"""Vector arithmetic for kernels: rows of floats, and the instructions that they compile to."""

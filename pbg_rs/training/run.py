@@ -1,0 +1,156 @@
+"""A config and its data, checked against each other: the facts that every part of a run shares."""
+
+import hashlib
+import math
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from pbg_rs.config.checks import refuse_conflicts
+from pbg_rs.config.schema import Config
+from pbg_rs.errors import UserError
+from pbg_rs.inference.gpu import require_device
+from pbg_rs.ingest.datasets import ensure_dataset
+from pbg_rs.machine import usable_cores
+from pbg_rs.models.losses import LOSSES
+from pbg_rs.models.losses.base import Loss
+from pbg_rs.models.relations import RelationModels
+from pbg_rs.resources import ResourceEstimate
+from pbg_rs.sides import LHS, RHS
+from pbg_rs.storage.checkpoint import committed_version
+from pbg_rs.storage.checkpoint_writer import CheckpointWriter
+from pbg_rs.storage.edges import Bucket
+from pbg_rs.storage.graph import Graph, local_path
+from pbg_rs.training.steps.base import Rates
+
+# Keys that may differ between ranks, and between a run and its resumption.
+_PATH_KEYS = ("entity_path", "edge_paths", "checkpoint_path", "init_path", "init_vectors")
+_MACHINE_KEYS = ("workers", "device", "distributed_init_method", "timeout")
+_LOCAL_KEYS = (*_PATH_KEYS, *_MACHINE_KEYS, "verbose", "tensorboard")
+_GRADIENT_FLOOR = 1 / 32
+
+
+class Diverged(UserError):
+    """A loss or a parameter is no longer finite, or the loss never fell."""
+
+
+class Run:
+    def __init__(self, config: Config, rank: int = 0) -> None:
+        refuse_conflicts(config)  # it may have been built in Python, and not parsed
+        if not 0 <= rank < config.num_machines:
+            raise UserError(
+                f"--rank {rank} does not exist: num_machines is {config.num_machines}, and ranks "
+                "count from 0."
+            )
+        if config.dataset is not None:
+            partitions = max(entity.num_partitions for entity in config.entities.values())
+            ensure_dataset(config.dataset, local_path(config.entity_path), partitions)
+        self.config, self.rank, self.values = config, rank, config.to_dict()
+        self.folder = local_path(config.checkpoint_path)
+        self.graph = Graph(local_path(config.entity_path), self.values)
+        self.edge_folders = [local_path(path) for path in config.edge_paths]
+        self.workers: int = config.workers or (usable_cores() if config.device == "cpu" else 1)
+        self.bucket_sizes = {bucket: self._sizes(bucket) for bucket in self.graph.buckets}
+        self.edges_per_epoch = sum(map(sum, self.bucket_sizes.values()))
+        self._check_data()
+        self.layout = RelationModels(self.values, len(self.graph.relations))
+        self.models = [self.layout.model(index) for index in range(self.layout.count)]
+
+        largest = max(map(max, self.bucket_sizes.values()))
+        self.chunks: int = config.num_edge_chunks or math.ceil(largest / config.max_edges_per_chunk)
+        # A pass is one chunk of every bucket of one edge path. Checkpoint versions count passes.
+        self.passes_per_epoch = self.chunks * len(self.edge_folders)
+        self.last_version: int = config.num_epochs * self.passes_per_epoch
+
+    def _sizes(self, bucket: Bucket) -> list[int]:
+        return [self.graph.bucket_size(folder, bucket) for folder in self.edge_folders]
+
+    def _check_data(self) -> None:
+        graph = self.graph
+        if self.edges_per_epoch == 0:
+            raise UserError(
+                f"There are no edges to train on in {', '.join(self.config.edge_paths)}."
+            )
+        for folder in self.edge_folders:
+            graph.require_own(folder)
+        graph.require_declared_relations()
+        if max(max(counts) for counts in graph.counts.values()) >= 2**32:
+            raise UserError("A partition may hold at most 2³² entities. Use more partitions.")
+
+    @cached_property
+    def sides(self) -> list[int | None]:
+        """The side that is corrupted in each of the batches that meet an edge. None is both."""
+        config = self.config
+        if config.num_negatives and not self.layout.is_reciprocal:
+            return [None]
+        is_disabled = {RHS: config.disable_rhs_negs, LHS: config.disable_lhs_negs}
+        return [side for side in is_disabled if not is_disabled[side]]
+
+    @property
+    def mixes_relations(self) -> bool:
+        model = self.models[0]
+        return self.config.mix_relations and model.reciprocal and model.shares_candidates
+
+    @cached_property
+    def loss(self) -> Loss:
+        config, kind = self.config, LOSSES[self.config.loss_fn]
+        return kind(
+            directions=len(self.sides),
+            follows_pbg=not config.num_negatives,
+            floor=_GRADIENT_FLOOR if config.approximate else 0,
+            **{key: self.values[key] for key in kind.config_keys()},
+        )
+
+    def rates(self, version: int = 0) -> Rates:
+        """For the pass that follows a version."""
+        config, passes = self.config, self.config.anneal * self.last_version
+        share = min(1, (self.last_version - version) / passes) if passes else 1
+        relation_lr = config.lr if config.relation_lr is None else config.relation_lr
+        return Rates(share * config.lr, share * relation_lr)
+
+    @cached_property
+    def resources(self) -> ResourceEstimate:
+        return ResourceEstimate(self.values, self.graph, list(map(sum, self.bucket_sizes.values())))
+
+    @cached_property
+    def autograd_reason(self) -> str | None:
+        """Why the fused kernels cannot run; None if they can."""
+        config = self.config
+        if config.device != "cpu":
+            return f"on {torch.cuda.get_device_name(require_device(config.device))}"
+        if any(model.fused is None for model in self.layout.models):
+            return "this model, comparator or bias has no fused kernel"
+        if self.loss.fused is None:
+            return f"the {config.loss_fn} loss has no fused kernel"
+        return None if config.fused else "fused is false"
+
+    @cached_property
+    def writer(self) -> CheckpointWriter:
+        return CheckpointWriter(self.graph, *self.config.split())
+
+    @property
+    def shared_values(self) -> dict[str, Any]:
+        return {key: value for key, value in self.values.items() if key not in _LOCAL_KEYS}
+
+    @property
+    def settings_digest(self) -> str:
+        return hashlib.sha256(repr(self.shared_values).encode()).hexdigest()[:16]
+
+    def ends_epochs(self, version: int, interval: int | None) -> bool:
+        """Whether a version ends a multiple of that many epochs."""
+        return interval is not None and version % (interval * self.passes_per_epoch) == 0
+
+    def describe_version(self, version: int) -> str:
+        epoch, passes = divmod(version, self.passes_per_epoch)
+        return f"epoch {epoch}" + (
+            f" and {passes} of {self.passes_per_epoch} passes" if passes else ""
+        )
+
+    def how_to_go_on(self, change: str = "") -> str:
+        version = committed_version(self.folder)
+        command = f"Run the command again{f' with {change}' if change else ''}"
+        if version == 0:
+            return f"No checkpoint was written yet. {command} to start over."
+        where = self.describe_version(version)
+        return f"The checkpoint in {self.folder} is whole, at {where}. {command} to resume."

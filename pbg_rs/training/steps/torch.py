@@ -1,0 +1,215 @@
+"""Training steps by autograd: for any model, loss and device, and the fused step's reference."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor
+
+from pbg_rs.kernels.batches import PLACE, Batch, draw_batch, max_slots, window_start
+from pbg_rs.kernels.step.update import ADAGRAD_EPSILON
+from pbg_rs.models.base import Model, Parameters
+from pbg_rs.models.losses.base import MASKED
+from pbg_rs.sides import LHS, RHS
+from pbg_rs.storage.edges import Edges
+from pbg_rs.training.steps.base import Rates, Step, Train, Work
+from pbg_rs.training.tables import Table
+
+# Odd and random: with them as factors, two triples get one key about once in 2⁶⁴.
+_KEY_FACTORS = (0x5851F42D4C957F2D, 0x2545F4914F6CDD1D, 0x14057B7EF767814F)
+
+
+class _Tensors(NamedTuple):
+    """A table on the device. On the CPU it shares the table's memory."""
+
+    values: Tensor
+    adagrad_sums: Tensor
+    frozen: Tensor | None
+
+
+class _Drawn(NamedTuple):
+    batch: Batch
+    group: Any
+    types: np.ndarray  # [side]
+    ids: list[Tensor]  # [side]: the edges' entities, and then the pool
+    corrections: Tensor  # [side, place]
+    relations: Tensor  # of each edge, or just one if the batch does not mix them
+    weights: Tensor
+
+
+@attrs.frozen(kw_only=True)
+class TorchStep(Step):
+    device: str = "cpu"
+
+    def index_triples(self, pieces: Iterable[Edges], count: int) -> Tensor:
+        keys = [_keys(*map(self._tensor, piece)) for piece in pieces]
+        return torch.cat([self._tensor(np.empty(0, np.int64)), *keys]).sort().values
+
+    @contextmanager
+    def prepared(self, work: Work) -> Iterator[Train]:
+        every = [*self.shared, *(table for side in work.tables for table in side.values())]
+        tables = {id(table): table for table in every}
+        tensors = {key: self._tensors(table) for key, table in tables.items()}
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # the workers are our threads
+        try:
+            yield partial(self._train, work, lambda table: tensors[id(table)])
+        finally:
+            torch.set_num_threads(threads)
+        for key, table in tables.items() if self.device != "cpu" else ():
+            table.values[:], table.adagrad_sums[:] = (t.cpu().numpy() for t in tensors[key][:2])
+
+    def _train(
+        self, work: Work, tensors: Callable[[Table], _Tensors], rates: Rates, order: np.ndarray
+    ) -> float:
+        return float(sum(self._step(work, tensors, rates, self._draw(work, i)) for i in order))
+
+    def _draw(self, work: Work, index: int) -> _Drawn:
+        sampler = work.sampler
+        number, _, size = sampler.batches[index]
+        group = sampler.groups[number]
+        ids = np.zeros((3, max_slots(size, group["negatives"])), np.int64)
+        corrections = np.zeros(ids.shape, np.float32)
+        corrects = self.loss.wants_corrections and not self.loss.follows_pbg
+        batch = draw_batch(sampler, index, ids, corrections if corrects else None)
+
+        places = ids[PLACE, :size]
+        relations = sampler.relations[places] if len(sampler.relations) else [group["relation"]]
+        weights = np.resize(self.relation_weights[relations], size)
+        if len(sampler.weights):
+            weights *= sampler.weights[places]
+        on_device = self._tensor(ids)
+        return _Drawn(
+            batch,
+            group,
+            sampler.ends[number]["type"],
+            [on_device[side, : batch.slots[side]] for side in (LHS, RHS)],
+            self._tensor(corrections),
+            self._tensor(np.asarray(relations, np.int64)),
+            self._tensor(weights),
+        )
+
+    @np.errstate(all="ignore")  # a run that diverges is reported once, by its loss
+    def _step(
+        self, work: Work, tensors: Callable[[Table], _Tensors], rates: Rates, drawn: _Drawn
+    ) -> Tensor:
+        model, is_reversed = self.models[drawn.group["relation"]], drawn.group["is_reversed"]
+        relations, global_embeddings = map(tensors, self.shared)
+        own, rows = model.own_parameter_count, drawn.relations + is_reversed * len(self.models)
+        relations = _Tensors(relations.values[:, :own], relations.adagrad_sums[:, :own], None)
+        # Each part is some rows of a table, with the rate and the constraint that they move by.
+        entity_rule = rates.entities, model.constrain_entities
+        parts = [
+            (tensors(work.tables[side ^ is_reversed][drawn.types[side]]), ids, *entity_rule)
+            for side, ids in enumerate(drawn.ids)
+        ]
+        parts.append((relations, rows, rates.relations, model.constrain_packed))
+        if own < model.parameter_count:
+            types = self._tensor(drawn.types.copy())
+            parts.append((global_embeddings, types, rates.relations, lambda values: values))
+
+        leaves = [table.values[ids].requires_grad_() for table, ids, _, _ in parts]
+        heads, tails, packed, *shared = leaves
+        if not len(work.sampler.relations):
+            packed = torch.cat([packed[0], *(pair.flatten() for pair in shared)])
+        loss = self._edge_losses(model, model.unpack(packed), heads, tails, work.known, drawn)
+        loss = (drawn.weights * loss).sum()
+
+        gradients = torch.autograd.grad(loss, leaves, materialize_grads=True)
+        if parts[LHS][0] is parts[RHS][0]:
+            parts[:2] = [(parts[LHS][0], torch.cat(drawn.ids), *entity_rule)]
+            gradients = torch.cat(gradients[:2]), *gradients[2:]
+        for (table, ids, rate, constrain), gradient in zip(parts, gradients, strict=True):
+            self._update(table, ids, gradient, rate, constrain)
+        return loss.detach()
+
+    def _edge_losses(
+        self,
+        model: Model,
+        r: Parameters,
+        heads: Tensor,
+        tails: Tensor,
+        known: Tensor,
+        drawn: _Drawn,
+    ) -> Tensor:
+        size, projected = drawn.batch.size, (model.left(r, heads), model.right(r, tails))
+        scores, corrections = [], []
+        for side, count in enumerate(drawn.batch.negatives):
+            if count:
+                starts = window_start(size, np.arange(size), count) + np.zeros(size, np.int64)
+                places = self._tensor(starts)[:, None] + torch.arange(count, device=self.device)
+                pools = projected[side][size:].unflatten(0, (-1, count))
+                runs = _in_runs(projected[1 - side][:size], len(pools), min(size, count))
+                rivals = model.compare_all(r, side, runs, pools, size)
+                scores.append(rivals.masked_fill(_is_true(known, drawn, side, places), MASKED))
+                corrections.append(drawn.corrections[side][places])
+        positive = model.compare(r, projected[LHS][:size], projected[RHS][:size])
+        loss = self.loss(positive, torch.cat(scores, 1), torch.cat(corrections, 1))
+
+        relation_weight, norm_weight, n3_weight = self.penalty_weights(model)
+        ends = torch.stack([heads[:size], tails[:size]])
+        if relation_weight:
+            loss = loss + relation_weight * model.penalty(r)
+        if norm_weight:
+            loss = loss + norm_weight * (ends.square().sum(-1) - 1).relu().sum(0)
+        if n3_weight:
+            loss = loss + n3_weight * (model.n3(ends).sum(0) + model.relation_n3(r))
+        return loss
+
+    def _update(
+        self, table: _Tensors, ids: Tensor, gradients: Tensor, rate: float, constrain: Callable
+    ) -> None:
+        """A row that repeats moves once, by the sum of its gradients."""
+        if rate == 0:
+            return
+        rows, places = ids.unique(return_inverse=True)
+        gradient = gradients.new_zeros(len(rows), gradients.shape[1]).index_add_(
+            0, places, gradients
+        )
+        moves = gradient.any(1)
+        if table.frozen is not None:
+            moves &= table.frozen[rows] == 0
+        moving = moves.nonzero()[:, 0]
+        rows, gradient = rows[moving], gradient[moving]
+        if self.optimizer == "adagrad":
+            by_row = table.adagrad_sums.ndim == 1
+            squares = gradient.square().mean(1) if by_row else gradient.square()
+            sums = table.adagrad_sums[rows] = table.adagrad_sums[rows] + squares
+            root = sums.sqrt() + float(ADAGRAD_EPSILON)
+            gradient = gradient / (root[:, None] if by_row else root)
+        moved = table.values[rows] - rate * gradient
+        allowed = constrain(moved.numpy() if self.device == "cpu" else moved)
+        table.values[rows] = torch.as_tensor(allowed, dtype=moved.dtype)
+
+    def _tensors(self, table: Table) -> _Tensors:
+        frozen = None if table.frozen is None else self._tensor(table.frozen)
+        return _Tensors(self._tensor(table.values), self._tensor(table.adagrad_sums), frozen)
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+
+def _in_runs(rows: Tensor, runs: int, length: int) -> Tensor:
+    padding = rows[-1:].expand(runs * length - len(rows), -1)
+    return torch.cat([rows, padding]).unflatten(0, (runs, length))
+
+
+def _is_true(known: Tensor, drawn: _Drawn, side: int, places: Tensor) -> Tensor:
+    """Which negatives are known triples, or the very edge that they were to corrupt."""
+    ends = [ids[: len(places), None] for ids in drawn.ids]
+    replacements = drawn.ids[side][places]
+    is_same = replacements == ends[side]
+    if not len(known):
+        return is_same
+    ends[side] = replacements
+    head, tail = ends[::-1] if drawn.group["is_reversed"] else ends
+    keys = _keys(head, drawn.relations[:, None], tail)
+    return is_same | (known[torch.searchsorted(known, keys).clamp(max=len(known) - 1)] == keys)
+
+
+def _keys(lhs: Tensor, rel: Tensor, rhs: Tensor) -> Tensor:
+    return lhs * _KEY_FACTORS[0] + rel * _KEY_FACTORS[1] + rhs * _KEY_FACTORS[2]
