@@ -106,8 +106,7 @@ def _write_searches(
         if not search["best"]:
             logger.warning(
                 "This model's best answers are not the nearest vectors. Order candidates by the "
-                "manifest's score (%s), or use `pbg-rs index`.",
-                search["score"],
+                "manifest's score, or use `pbg-rs index`."
             )
         suffix = f"_{len(searches)}" if len(relations) > 1 else ""
         for role, table in projected_tables(trained, relation, SIDES[side]).items():

@@ -10,6 +10,8 @@ from urllib.parse import quote
 
 import numpy as np
 
+from pbg_rs.errors import UserError
+
 
 class NamedVectors(NamedTuple):
     """`names` and `vectors` are iterators over batches of the same sizes."""
@@ -45,6 +47,10 @@ def write_npy(folder: Path, stem: str, table: NamedVectors) -> Files:
 
 def write_faiss(folder: Path, stem: str, table: NamedVectors) -> Files:
     """A flat index is a header and the floats. FAISS itself would first hold them all in memory."""
+    if table.metric not in _FAISS_KINDS:
+        raise UserError(
+            f"FAISS has no {table.metric} metric. Export as npy, or use `pbg-rs index`."
+        )
     kind, metric = _FAISS_KINDS[table.metric]
     unused, is_trained = 2**20, True
     with (folder / f"{stem}.faiss").open("wb") as file:

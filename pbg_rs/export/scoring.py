@@ -1,105 +1,89 @@
-"""What a manifest says about how to score."""
+"""What a manifest says about how to score. Every formula is traced from the model's own code."""
 
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import attrs
+import numpy as np
 
+from pbg_rs.export.tables import parameter_prefixes
+from pbg_rs.export.tracing import Term, write_out
 from pbg_rs.inference.scorer import Scorer
 from pbg_rs.inference.trained import Trained
-from pbg_rs.models import stock
 from pbg_rs.models.base import Model
-from pbg_rs.models.manifolde import ManifoldE
-from pbg_rs.storage.graph import RHS
-
-_COMPARATORS = {
-    "dot": "sum(a * b)",
-    "cos": "sum(a * b) / (norm(a) * norm(b))",
-    "l2": "-norm(a - b)",
-    "squared_l2": "-sum((a - b)**2)",
-    "l1": "-sum(abs(a - b))",
-}
-_KERNELS = {
-    "linear": "sum(a * b)",
-    "polynomial": "(sum(a * b) + kernel_shift)**kernel_degree",
-    "gaussian": "exp(-sum((a - b)**2) / kernel_width**2)",
-}
-_RESIDUALS = {"absolute": "abs(x)", "squared": "x**2"}
+from pbg_rs.models.stock import Stock
+from pbg_rs.sides import LHS, RHS
 
 
 def describe_model(trained: Trained) -> dict[str, Any]:
     """The score of a triple, from the vectors h and t and the relation's parameters."""
-    model = trained.scorer(0, RHS).model
-    if isinstance(model, stock.Stock):
-        return _describe_stock(model, model.reciprocal, trained.config["global_emb"])
-    terms = {"metric(a, b)": model.metric.formula} if model.metric else {}
-    if isinstance(model, ManifoldE):
-        terms |= {"K(a, b)": _KERNELS[model.kernel], "kernel(a, b)": "K(a, b)"}
-        terms |= {"residual(x)": _RESIDUALS[model.residual]}
-    formula = getattr(model, "formula", f"see {type(model).__module__}.{type(model).__name__}")
-    return {"name": model.name, "score": formula, "where": terms, "options": attrs.asdict(model)}
+    model, operators = trained.model, [r["operator"] for r in trained.config["relations"]]
+    models = dict(zip(operators, trained.layout.models, strict=True))
+    scoring = {operator: _describe_score(its_model) for operator, its_model in models.items()}
+    description = {"name": "pbg" if isinstance(model, Stock) else model.name}
+    if hasattr(model, "formula"):
+        description["description"] = model.formula
+    options = attrs.asdict(model, filter=attrs.filters.exclude("operator"))
+    scores = scoring[operators[0]] if len(scoring) == 1 else {"by_operator": scoring}
+    return {**description, **scores, "options": options}
 
 
 def describe_search(scorer: Scorer) -> dict[str, Any]:
     """The score of a triple, from the projections a and b of a query and a candidate."""
-    model = scorer.model
-    terms: dict[str, Any] = {"m": model.metric.formula} if model.metric else {}
-    if model.has_offset:
-        terms["offset"] = "a[-1] + b[-1], which m leaves out"
-    if isinstance(model, ManifoldE):
-        terms["radius"] = float(scorer.parameters["radius"])
-    score = _link_formula(model)
+    model, metric = scorer.model, scorer.model.metric
+    r = _parameters(model)
+    terms: dict[str, Any] = {}
+    if metric is None:
+        a, b = (Term(np.ones(model.width), name) for name in "ab")
+        score = partial(model.compare, r, *((a, b) if scorer.side == RHS else (b, a)))
+    else:
+        terms["m"] = metric.formula
+        if model.has_offset:
+            terms["offset"] = "a[-1] + b[-1], which m leaves out"
+        offset = Term(np.ones(()), "offset") if model.has_offset else 0
+        score = partial(model.link, r, Term(np.ones(()), "m"), offset)
+    formulas, steps = _trace({"score": score})
+    used = re.findall(r"\w+", " ".join([formulas["score"] or "", *steps.values()]))
+    constants = {
+        name: values.tolist() for name, values in scorer.parameters.items() if name in used
+    }
     return {
-        "metric": model.metric and model.metric.name,
-        "best": _best_end(model),
-        "score": score,
-        "where": terms,
+        "metric": metric and metric.name,
+        "best": None if constants else _best_end(scorer),
+        **formulas,
+        "where": terms | constants | steps,
     }
 
 
-def _best_end(model: Model) -> str | None:
+def _describe_score(model: Model) -> dict[str, Any]:
+    h, t = (Term(np.ones(model.dimension), name) for name in "ht")
+    prefixes = parameter_prefixes(model)
+    scores = {"score": partial(model.score, _parameters(model, prefixes[RHS]), h, t)}
+    if model.reciprocal:
+        scores["score_for_heads"] = partial(model.score, _parameters(model, prefixes[LHS]), t, h)
+    formulas, steps = _trace(scores)
+    return {**formulas, "where": steps}
+
+
+def _parameters(model: Model, prefix: str = "") -> dict[str, Term]:
+    return {name: Term(np.ones(shape), prefix + name) for name, shape in model.shapes().items()}
+
+
+def _trace(scores: Mapping[str, Callable[[], Term]]) -> tuple[Mapping[str, Any], dict[str, str]]:
+    try:
+        with np.errstate(all="ignore"):
+            return write_out({key: score() for key, score in scores.items()})
+    except (TypeError, AttributeError):  # a model from outside may do what a Term cannot record
+        return dict.fromkeys(scores), {}
+
+
+def _best_end(scorer: Scorer) -> str | None:
     """Which values of the metric are the best answers; None if its order is not the score's."""
-    if model.metric is None or model.has_offset:
+    model, metric = scorer.model, scorer.model.metric
+    if metric is None or model.has_offset:
         return None
-    if isinstance(model, stock.Stock):
-        return "largest" if model.metric.sign > 0 else "smallest"
-    return "smallest" if type(model).link is Model.link else None
-
-
-def _link_formula(model: Model) -> str:
-    if isinstance(model, stock.Stock):
-        link = {"dot": "m", "cos": "m", "l2": "-sqrt(m)"}.get(model.comparator, "-m")
-        return f"{link} + offset" if model.has_offset else link
-    if isinstance(model, ManifoldE):
-        kernel = {
-            "linear": "m",
-            "polynomial": f"(m + {model.kernel_shift})**{model.kernel_degree}",
-            "gaussian": f"exp(-m / {model.kernel_width}**2)",
-        }[model.kernel]
-        gap = f"{f'offset - 2 * {kernel}' if model.has_offset else kernel} - radius**2"
-        return f"-({gap})**2" if model.residual == "squared" else f"-abs({gap})"
-    return "-m" if _best_end(model) else "the model's score, given its projections"
-
-
-def _describe_stock(model: stock.Stock, dynamic: bool, global_embeddings: bool) -> dict[str, Any]:
-    h, t = ("h", "t") if model.max_norm is None else ("cap(h)", "cap(t)")
-    if global_embeddings:
-        h, t = (
-            f"{end} + {name}" for end, name in zip((h, t), stock.GLOBAL_EMBEDDINGS, strict=True)
-        )
-    scores = {"score": f"compare({h}, operator({t}))"}
-    if dynamic:
-        scores = {
-            "score": f"compare(operator({h}), {t}), with the parameters that start with lhs_",
-            "score_for_heads": f"{scores['score']}, with the parameters that start with rhs_",
-        }
-    bias = "a[0] + b[0] + comparator(a[1:], b[1:])"
-    terms = {
-        "operator(x)": stock.OPERATORS,
-        "compare(a, b)": bias if model.bias else "comparator(a, b)",
-        "comparator(a, b)": _COMPARATORS[model.comparator],
-        "cap(x)": "x * min(1, max_norm / norm(x))",
-    }
-    options = attrs.asdict(
-        model, filter=attrs.filters.exclude("operator", "reciprocal", "global_emb")
-    )
-    return {"name": "pbg", **scores, "where": terms, "options": options}
+    measured = np.linspace(-10 if metric.sign > 0 else 0, 10, 101)
+    rises = np.diff(model.link(scorer.parameters, measured, 0))
+    return "largest" if (rises > 0).all() else "smallest" if (rises < 0).all() else None

@@ -9,6 +9,7 @@ import numpy as np
 from pbg_rs.export.formats import NamedVectors
 from pbg_rs.inference.scorer import Scorer
 from pbg_rs.inference.trained import Trained
+from pbg_rs.models.base import Model
 from pbg_rs.storage.graph import LHS, RHS
 
 _ROWS_AT_ONCE = 2**15
@@ -37,17 +38,16 @@ def entity_table(
 def projected_tables(trained: Trained, relation: int, side: int) -> dict[str, NamedVectors]:
     """Every entity as a candidate for `side` of a relation, and as a query for it."""
     scorer, types = trained.scorer(relation, side), trained.graph.relations[relation].types
+    candidates = entity_table(trained, types[side], partial(_project, scorer, scorer.side))
+    queries = entity_table(trained, types[1 - side], partial(_project, scorer, 1 - scorer.side))
+    if metric := scorer.model.metric:
+        candidates = candidates._replace(metric=metric.name)
+    return {"candidates": candidates, "queries": queries}
 
-    def projected(end: int) -> NamedVectors:
-        return entity_table(
-            trained, types[end], partial(_project, scorer, end ^ side ^ scorer.side)
-        )
 
-    candidates, metric = projected(side), scorer.model.metric
-    return {
-        "candidates": candidates._replace(metric=metric.name if metric else candidates.metric),
-        "queries": projected(1 - side),
-    }
+def parameter_prefixes(model: Model) -> dict[int, str]:
+    """By the side that is ranked. A reciprocal model's two sets are named as in PBG."""
+    return {RHS: "lhs_", LHS: "rhs_"} if model.reciprocal else {RHS: ""}
 
 
 def parameter_tables(trained: Trained) -> Iterator[tuple[str, tuple[int, ...], NamedVectors]]:
@@ -56,8 +56,7 @@ def parameter_tables(trained: Trained) -> Iterator[tuple[str, tuple[int, ...], N
     It is zero for a relation whose operator has no such parameter.
     """
     names = [relation.name for relation in trained.graph.relations]
-    prefixes = {RHS: "lhs_", LHS: "rhs_"} if trained.model.reciprocal else {RHS: ""}
-    for side, prefix in prefixes.items():
+    for side, prefix in parameter_prefixes(trained.model).items():
         by_relation = [trained.scorer(relation, side).parameters for relation in range(len(names))]
         shapes = {key: np.shape(value) for held in by_relation for key, value in held.items()}
         for key, shape in shapes.items():

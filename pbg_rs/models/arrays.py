@@ -13,7 +13,7 @@ Array: TypeAlias = Any  # a NumPy array or a torch tensor
 
 def library(array: Array) -> ModuleType:
     """torch or NumPy, whichever `array` belongs to."""
-    return np if isinstance(array, np.ndarray | np.generic) else sys.modules["torch"]
+    return sys.modules["torch"] if hasattr(array, "requires_grad") else np
 
 
 def dot(a: Array, b: Array) -> Array:

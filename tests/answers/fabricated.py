@@ -79,6 +79,8 @@ class World:
             for number, (*_, held) in enumerate(self.relations)
             for key, value in held.items()
         }
+        if self.model.reciprocal:  # the second set has the same values, in reverse
+            parameters |= {k.replace("/rhs/", "/lhs/"): np.flip(v) for k, v in parameters.items()}
         _write(checkpoint / f"model.v{version}.h5", parameters)
         config = {
             "entity_path": str(graph),
@@ -97,10 +99,11 @@ class World:
         return checkpoint
 
 
-def random_world(variant="transh", names=None, relations=None, edges=150, seed=0):
+def random_world(variant="transh", names=None, relations=None, edges=150, seed=0, options=None):
     """By default, 60 entities e0, e1, ... of one type, and the relations r0, r1 and r2."""
     rng = np.random.default_rng(seed)
-    world = World(*VARIANTS.get(variant, (variant, {})), {}, [])
+    operator, keys = VARIANTS.get(variant, (variant, {}))
+    world = World(operator, options or keys, {}, [])
     model = world.model
     for kind, its_names in (names or {"all": [f"e{i}" for i in range(60)]}).items():
         noise = rng.normal(0, 0.2, (len(its_names), DIMENSION))

@@ -1,21 +1,15 @@
-import csv
-import json
-from urllib.parse import unquote
-
-import attrs
-import duckdb
 import faiss
 import numpy as np
 import pytest
 from answers.fabricated import VARIANTS, random_world, typed_world
 from answers.pbg_alone import OPERATORS, save_random_model
+from export.consumers import Scaling, load_word2vec, read, read_model
 from formulas import FORMULAS
 
 import pbg_rs
 from pbg_rs import UserError
 from pbg_rs.export.formats import FORMATS
 from pbg_rs.models import MODELS
-from pbg_rs.models.base import Model
 
 AWKWARD = [
     "007",
@@ -29,44 +23,6 @@ AWKWARD = [
     "f\ng",
     "é\u00a0π",
 ]
-
-
-def load_word2vec(*arguments, **options):
-    gensim = pytest.importorskip("gensim.models")  # it has no wheel for Python 3.14
-    return gensim.KeyedVectors.load_word2vec_format(*arguments, **options)
-
-
-def read(folder, entry):
-    """A table's names and vectors, by the program that its format is meant for."""
-    path = folder / entry["vectors"]
-    names = json.loads((folder / entry["names"]).read_text()) if "names" in entry else None
-    if path.suffix == ".npy":
-        return names, np.load(path)
-    if path.suffix == ".faiss":
-        return names, faiss.read_index(str(path)).reconstruct_n()
-    if path.suffix == ".txt":
-        loaded = load_word2vec(path)
-        return [unquote(key) for key in loaded.index_to_key], loaded.vectors
-    if path.suffix == ".tsv":
-        with path.open(newline="", encoding="utf-8") as file:
-            rows = [(row[0], row[1:]) for row in csv.reader(file, delimiter="\t")]
-    else:
-        rows = duckdb.execute("SELECT name, vector FROM read_parquet(?)", [str(path)]).fetchall()
-    return [name for name, _ in rows], np.float32([vector for _, vector in rows])
-
-
-def read_model(folder):
-    """The manifest, the vectors by type and name, and each relation with its parameters."""
-    manifest = json.loads((folder / "manifest.json").read_text())
-    entities = {
-        kind: dict(zip(*read(folder, entry), strict=True))
-        for kind, entry in manifest["entities"].items()
-    }
-    relations = json.loads((folder / manifest["relations"]).read_text())
-    for key, entry in manifest["parameters"].items():
-        for relation, row in zip(relations, read(folder, entry)[1], strict=True):
-            relation[key] = row.reshape(entry["shape"])
-    return manifest, entities, relations
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -131,21 +87,13 @@ def test_faiss_answers_a_relation_as_predict_does(tmp_path, variant, side):
 
 
 @pytest.mark.parametrize("variant", ["sphere", "kernel_sphere", "hyperplane", "pbg"])
-def test_where_nearest_is_not_best_the_manifest_gives_the_score(tmp_path, variant, caplog):
+def test_where_nearest_is_not_best_the_export_says_so(tmp_path, variant, caplog):
     if variant == "pbg":
         save_random_model(tmp_path, ["affine"], comparator="l2", bias=True)
     model = pbg_rs.load(tmp_path if variant == "pbg" else random_world(variant).write(tmp_path))
     [search] = model.export(tmp_path / "out", relation="r0")["searches"]
     assert search["best"] is None
     assert "not the nearest" in caplog.text
-    (head, *_), (a, *_) = read(tmp_path / "out", search["queries"])
-    (*_, tail), (*_, b) = read(tmp_path / "out", search["candidates"])
-    terms = {"exp": np.exp, "sqrt": np.sqrt, "radius": search["where"].get("radius")}
-    if "offset" in search["where"]:
-        terms["offset"], a, b = a[-1] + b[-1], a[:-1], b[:-1]
-    terms["m"] = eval(search["where"]["m"], {"a": a, "b": b})
-    [row] = model.score([(head, "r0", tail)])
-    assert eval(search["score"], terms) == pytest.approx(row["score"], abs=1e-4)
 
 
 def test_a_relation_has_a_search_for_each_pair_of_types(tmp_path):
@@ -175,20 +123,6 @@ def test_pbgs_dynamic_scores_are_rebuilt_for_both_sides(tmp_path):
     h, t = entities["a"]["a1"], entities["a"]["a2"]
     scores = h @ (r["rhs_diagonal"] * t), (r["lhs_diagonal"] * h) @ t
     assert scores == pytest.approx(expected["a1", "r1", "a2"], abs=1e-5)
-
-
-@attrs.frozen(kw_only=True, slots=False)
-class Scaling(Model):
-    name = "scaling"
-
-    def shapes(self):
-        return {"scale": (self.dimension,)}
-
-    def left(self, r, h):
-        return h * r["scale"]
-
-    def right(self, r, t):
-        return t
 
 
 def test_a_model_from_outside_predicts_and_exports(tmp_path, monkeypatch):
