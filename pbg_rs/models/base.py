@@ -36,7 +36,7 @@ class Model:
     """
 
     name: ClassVar[str]
-    formula: ClassVar[str]
+    formula: ClassVar[str]  # optional prose for an export, beside the formula that is traced
     comparators: ClassVar[tuple[str, ...]] = ("l1", "squared_l2")
     default_max_norm: ClassVar[float | None] = 1.0
     fused_class: ClassVar[type[FusedModel] | None] = None

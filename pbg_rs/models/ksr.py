@@ -107,11 +107,6 @@ class FusedKsr(FusedModel):
 @attrs.frozen(kw_only=True, slots=False)
 class Ksr(Model):
     name = "ksr"
-    formula = (
-        "mean over features of overlap_weight * log(dot(a, b)) - sum(abs(a - b)), where a and b "
-        "are that feature's columns of h * head_filter and t * tail_filter, each reshaped to "
-        "[categories, features]"
-    )
     comparators = ("l1",)
     default_max_norm = None
     fused_class = FusedKsr

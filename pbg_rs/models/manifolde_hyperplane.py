@@ -53,10 +53,6 @@ class FusedHyperplane(FusedModel):
 @attrs.frozen(kw_only=True, slots=False)
 class Hyperplane(ManifoldE):
     name = "manifolde_hyperplane"
-    formula = (
-        "-residual(kernel(f(h + head_shift), f(t + tail_shift)) - radius**2), "
-        "where f is abs if `absolute`, else the identity"
-    )
     comparators = ("dot",)
     fused_class = FusedHyperplane
 

@@ -91,10 +91,6 @@ class FusedSphere(FusedModel):
 @attrs.frozen(kw_only=True, slots=False)
 class Sphere(ManifoldE):
     name = "manifolde_sphere"
-    formula = (
-        "-residual(M - radius**2), where M = metric(h + r, t) with the linear kernel, else "
-        "K(h,h) + K(t,t) + K(r,r) + 2K(h,r) - 2K(h,t) - 2K(r,t), and r is the translation"
-    )
     fused_class = FusedSphere
 
     def __attrs_post_init__(self) -> None:

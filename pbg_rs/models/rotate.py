@@ -46,7 +46,6 @@ class RotatE(Model):
     """An embedding's halves are its real and imaginary parts."""
 
     name = "rotate"
-    formula = "-metric(h * (real + i imag), t), with each vector's halves as complex numbers"
     comparators = ("modulus",)
     fused_class = FusedRotatE
     shares_candidates = True

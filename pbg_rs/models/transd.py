@@ -44,10 +44,6 @@ class TransD(Model):
     """An embedding's first half is the entity, and its second the entity's projection vector."""
 
     name = "transd"
-    formula = (
-        "-metric(p(h) + translation, p(t)), where p(e) = a + dot(a, b) * projection "
-        "for the halves a, b of e"
-    )
     fused_class = FusedTransD
 
     def __attrs_post_init__(self) -> None:

@@ -39,7 +39,6 @@ class FusedTransE(FusedModel):
 @attrs.frozen(kw_only=True, slots=False)
 class TransE(Model):
     name = "transe"
-    formula = "-metric(h + translation, t)"
     fused_class = FusedTransE
     shares_candidates = True
 

@@ -56,7 +56,6 @@ class FusedTransH(FusedModel):
 @attrs.frozen(kw_only=True, slots=False)
 class TransH(Model):
     name = "transh"
-    formula = "-metric(h - dot(h, normal) * normal + translation, t - dot(t, normal) * normal)"
     fused_class = FusedTransH
 
     def shapes(self) -> dict[str, tuple[int, ...]]:

@@ -39,7 +39,6 @@ class FusedTransR(FusedModel):
 @attrs.frozen(kw_only=True, slots=False)
 class TransR(Model):
     name = "transr"
-    formula = "-metric(h @ projection + translation, t @ projection)"
     fused_class = FusedTransR
 
     def shapes(self) -> dict[str, tuple[int, ...]]:

@@ -34,6 +34,7 @@ OURS = [
         for kernel, residual in itertools.product(KERNELS, ("absolute", "squared"))
     ),
     VARIANTS["ksr"],
+    ("complex_diagonal", {"comparator": "dot"}),
 ]
 
 
@@ -83,7 +84,7 @@ def assert_formulas_give_scores(model, out, relations):
 
 
 def test_every_model_is_covered():
-    assert {name for name, _ in OURS} == set(MODELS)
+    assert {name for name, _ in OURS} >= set(MODELS)
 
 
 @pytest.mark.parametrize("reciprocal", [False, True])

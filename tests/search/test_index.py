@@ -13,8 +13,8 @@ NAMES = [f"e{i}" for i in range(30_000)]
 ASKING = NAMES[1:201]
 
 
-def large_world(variant):
-    world = random_world(variant, {"all": NAMES}, edges=100)
+def large_world(variant, options=None):
+    world = random_world(variant, {"all": NAMES}, edges=100, options=options)
     world.edges += [("e0", 0, name) for name in NAMES[:3000]]
     return world
 
@@ -32,9 +32,18 @@ def run(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("variant", ["transh", "transr"])
-def test_an_index_keeps_the_recall_that_it_promises(tmp_path, variant, caplog):
-    model = pbg_rs.load(large_world(variant).write(tmp_path, 2))
+@pytest.mark.parametrize(
+    ("variant", "options"),
+    [
+        ("transh", None),
+        ("transr", None),
+        ("ksr", None),
+        ("rotate", {"comparator": "modulus", "reciprocal": True}),
+        ("complex_diagonal", {"comparator": "dot", "reciprocal": True}),
+    ],
+)
+def test_an_index_keeps_the_recall_that_it_promises(tmp_path, variant, options, caplog):
+    model = pbg_rs.load(large_world(variant, options).write(tmp_path, 2))
     [search] = model.build_index(tmp_path / "index", "r1", sides=["head"], recall=0.9)["searches"]
     found = model.with_index(tmp_path / "index").predict(None, "r1", ASKING)
     measured = recall(found, model.predict(None, "r1", ASKING))

@@ -63,7 +63,7 @@ def test_a_metric_from_one_class_trains_evaluates_and_exports(graph, tmp_path):
     keys = {"comparator": "cubic", "batch_size": 64, "margin": 0.2, "limit": 0.3}
     checkpoint = train(settings(graph, tmp_path / "model", num_epochs=20, **keys))
     assert hits_at_10(checkpoint) > LEARNED
-    pbg_rs.load(checkpoint).export(tmp_path / "export", "npy")
+    pbg_rs.load(checkpoint).export(tmp_path / "export", "npy", relation="r0")
     assert Cubic.formula in (tmp_path / "export" / "manifest.json").read_text()
 
 
