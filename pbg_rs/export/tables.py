@@ -10,7 +10,7 @@ from pbg_rs.export.formats import NamedVectors
 from pbg_rs.inference.scorer import Scorer
 from pbg_rs.inference.trained import Trained
 from pbg_rs.models.base import Model
-from pbg_rs.storage.graph import LHS, RHS
+from pbg_rs.sides import LHS, RHS
 
 _ROWS_AT_ONCE = 2**15
 

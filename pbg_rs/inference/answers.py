@@ -7,10 +7,10 @@ import numpy as np
 
 from pbg_rs.errors import UserError
 from pbg_rs.inference.names import Names
-from pbg_rs.inference.top import Leaders
+from pbg_rs.inference.top import TopK
 from pbg_rs.inference.trained import Trained, group_by
+from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.edges import Edges
-from pbg_rs.storage.graph import LHS, RHS
 
 Answer: TypeAlias = dict[str, Any]
 
@@ -22,17 +22,17 @@ def require_k(k: int) -> None:
         raise UserError(f"k is the number of answers, and must be at least 1, not {k}.")
 
 
-def entity_answers(names: Names, leaders: Leaders) -> dict[int, list[Answer]]:
+def entity_answers(names: Names, top: TopK) -> dict[int, list[Answer]]:
     """Each question's answers, best first."""
-    found, entities = leaders.best()
+    found, entities = top.best()
     pairs = zip(entities.tolist(), found.scores.tolist(), strict=True)
     answers = [{"entity": entity, "score": score} for entity, score in pairs]
     types = list(names.graph.counts)
     if len(types) > 1:
-        for answer, type_id in zip(answers, leaders.type_ids[found.queries].tolist(), strict=True):
+        for answer, type_id in zip(answers, top.type_ids[found.queries].tolist(), strict=True):
             answer["type"] = types[type_id]
     add_labels(names, answers, entity="label")
-    questions = leaders.questions[found.queries]
+    questions = top.questions[found.queries]
     starts = np.flatnonzero(np.diff(questions, prepend=-1)).tolist()
     spans = itertools.pairwise([*starts, len(answers)])
     return {int(questions[start]): answers[start:stop] for start, stop in spans}

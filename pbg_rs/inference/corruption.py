@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from pbg_rs.kernels.hashing import contains, triple_set
+from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.cardinality import distinct
 from pbg_rs.storage.edges import ENTITY_BITS, ENTITY_MASK, Edges
-from pbg_rs.storage.graph import LHS, RHS, Graph
+from pbg_rs.storage.graph import Graph
 
 _TRIES = 30
 _MOST_SEEN = 2**22  # pairs of a relation and an entity, on each side

@@ -10,9 +10,10 @@ from pbg_rs.errors import UserError
 from pbg_rs.inference.known import are_edges
 from pbg_rs.inference.ranking import FILTERED, RAW, Ranker, metrics
 from pbg_rs.inference.trained import Trained, group_by
+from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.cardinality import fan_out
 from pbg_rs.storage.edges import Edges
-from pbg_rs.storage.graph import LHS, RHS, Graph
+from pbg_rs.storage.graph import Graph
 
 SIDES = {"head": LHS, "tail": RHS}
 CATEGORIES = ("1-1", "1-N", "N-1", "N-N")

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pbg_rs.sides import RHS
 from pbg_rs.storage.cardinality import distinct
 from pbg_rs.storage.edges import ENTITY_BITS, ENTITY_MASK, Bucket, Edges
-from pbg_rs.storage.graph import RHS, Graph
+from pbg_rs.storage.graph import Graph
 
 _SIEVE_SIZE = 2**22 - 3  # a prime
 

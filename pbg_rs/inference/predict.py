@@ -12,19 +12,19 @@ from pbg_rs.inference.blocks import BLOCK_FLOATS, scan
 from pbg_rs.inference.known import are_edges, known_answers
 from pbg_rs.inference.names import ASKED, Column, Names, Place
 from pbg_rs.inference.queries import trained_queries
-from pbg_rs.inference.top import Excluded, Found, Leaders
+from pbg_rs.inference.top import Excluded, Found, TopK
 from pbg_rs.inference.trained import Trained, group_by
+from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.edges import Edges
-from pbg_rs.storage.graph import LHS, RHS
 
-# Finds the candidates for `side` of the queries that may be among the leaders.
-Search = Callable[[Trained, Edges, int, Leaders], Iterable[Found]]
+# Finds the candidates for `side` of the queries that may be among the best.
+Search = Callable[[Trained, Edges, int, TopK], Iterable[Found]]
 
 
 def search_exactly(
-    trained: Trained, queries: Edges, side: int, leaders: Leaders, block_floats: int = BLOCK_FLOATS
+    trained: Trained, queries: Edges, side: int, top: TopK, block_floats: int = BLOCK_FLOATS
 ) -> Iterable[Found]:
-    return scan(trained, queries, side, leaders.contenders, block_floats=block_floats)
+    return scan(trained, queries, side, top.contenders, block_floats=block_floats)
 
 
 @dataclass(frozen=True)
@@ -57,17 +57,17 @@ class Predictor:
         answers: dict[int, list[Answer]] = {}
         for side in (LHS, RHS):
             if (chosen := queries.entities(side) == ASKED).any():
-                leaders = self.leaders(rows[chosen], queries.take(chosen), side, search)
-                answers |= entity_answers(self.names, leaders)
+                top = self.top_k(rows[chosen], queries.take(chosen), side, search)
+                answers |= entity_answers(self.names, top)
         if (chosen := (queries.lhs != ASKED) & (queries.rhs != ASKED)).any():
             answers |= self._relations(rows[chosen], queries.take(chosen))
         return [answers.get(row, []) for row in range(len(heads))]
 
-    def leaders(self, rows: np.ndarray, queries: Edges, side: int, search: Search) -> Leaders:
+    def top_k(self, rows: np.ndarray, queries: Edges, side: int, search: Search) -> TopK:
         """The best entities for `side` of the queries, of which each row may have several."""
-        leaders = Leaders(self.names, self.k, rows, self.excluded(queries, side))
-        leaders.add(search(self.trained, queries, side, leaders))
-        return leaders
+        top = TopK(self.names, self.k, rows, self.excluded(queries, side))
+        top.add(search(self.trained, queries, side, top))
+        return top
 
     def excluded(self, queries: Edges, side: int) -> Excluded:
         type_ids = self.trained.graph.type_ids[:, queries.rel]

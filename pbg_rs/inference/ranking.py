@@ -10,8 +10,9 @@ from pbg_rs.inference.blocks import BLOCK_FLOATS, Block, scan
 from pbg_rs.inference.known import known_answers
 from pbg_rs.inference.trained import Trained
 from pbg_rs.kernels.scoring import count_ahead
+from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.edges import Edges
-from pbg_rs.storage.graph import LHS, RHS, Graph
+from pbg_rs.storage.graph import Graph
 
 RAW, FILTERED = 0, 1
 

@@ -10,10 +10,10 @@ from pbg_rs.inference.blocks import Group, scan_groups
 from pbg_rs.inference.names import Names, Place
 from pbg_rs.inference.queries import trained_entities
 from pbg_rs.inference.scorer import Scorer
-from pbg_rs.inference.top import Excluded, Leaders
+from pbg_rs.inference.top import Excluded, TopK
 from pbg_rs.inference.trained import Trained, group_by
 from pbg_rs.models.stock import Stock
-from pbg_rs.storage.graph import RHS
+from pbg_rs.sides import RHS
 
 
 def similar(
@@ -39,7 +39,7 @@ def similar(
         groups[types[type_id]] = [Group(scorer, places, projected)]
 
     excluded = Excluded(trained.checkpoint.untrained, type_ids, indexes)
-    leaders = Leaders(names, k, np.arange(len(texts)), excluded)
-    leaders.add(scan_groups(trained, groups, leaders.contenders))
-    answers = entity_answers(names, leaders)
+    top = TopK(names, k, np.arange(len(texts)), excluded)
+    top.add(scan_groups(trained, groups, top.contenders))
+    answers = entity_answers(names, top)
     return [answers.get(row, []) for row in range(len(texts))]

@@ -78,7 +78,7 @@ class Excluded:
         block.scores[rows, self.known.entities[places] - first] = -np.inf
 
 
-class Leaders:
+class TopK:
     """The best k answers to each question. A question has a query for each type of answer."""
 
     def __init__(

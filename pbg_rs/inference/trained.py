@@ -12,9 +12,9 @@ from pbg_rs.models import MODELS, stock
 from pbg_rs.models.base import Model
 from pbg_rs.models.metrics import METRICS
 from pbg_rs.models.relations import RelationModels
+from pbg_rs.sides import RHS
 from pbg_rs.storage.checkpoint import Checkpoint, model_file
 from pbg_rs.storage.edges import Edges
-from pbg_rs.storage.graph import RHS
 
 _EDGES_AT_ONCE = 2**17
 

@@ -16,9 +16,10 @@ from pbg_rs.ingest.naming import Pair
 from pbg_rs.ingest.numbering import ORDINAL_BITS, EntityType
 from pbg_rs.ingest.options import ReadOptions
 from pbg_rs.ingest.workspace import insert
+from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.edges import Bucket
 from pbg_rs.storage.files import read_manifest
-from pbg_rs.storage.graph import LHS, MANIFEST, RHS, Graph
+from pbg_rs.storage.graph import MANIFEST, Graph
 
 _CHUNK_EDGES = 2**20
 

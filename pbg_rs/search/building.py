@@ -19,10 +19,10 @@ from pbg_rs.inference.top import Found
 from pbg_rs.models.metrics import METRICS
 from pbg_rs.search.rescoring import Rescorer
 from pbg_rs.search.shortlists import Effort, Shortlister, cell_count
+from pbg_rs.sides import RHS
 from pbg_rs.storage.checksums import checksums_under
 from pbg_rs.storage.edges import Edges
 from pbg_rs.storage.files import read_manifest
-from pbg_rs.storage.graph import RHS
 
 logger = logging.getLogger(__name__)
 
@@ -108,10 +108,10 @@ class _Trial:
 
     def __init__(self, predictor: Predictor, relation: int, side: int) -> None:
         trained, queries = predictor.trained, _trial_queries(predictor, relation, side)
-        leaders = predictor.leaders(np.arange(queries.size), queries, side, search_exactly)
-        self._exact, _ = leaders.best()
+        top = predictor.top_k(np.arange(queries.size), queries, side, search_exactly)
+        self._exact, _ = top.best()
         [(entity_type, [group])] = group_queries(trained, queries, side).items()
-        self.rescorer = Rescorer(trained, entity_type, group, leaders.excluded, predictor.k)
+        self.rescorer = Rescorer(trained, entity_type, group, top.excluded, predictor.k)
 
     def recalls(self, shortlister: Shortlister, effort: Effort) -> np.ndarray:
         """For each query that the index answers, the share of its best k that it finds."""

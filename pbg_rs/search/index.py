@@ -14,7 +14,7 @@ from pbg_rs.errors import UserError
 from pbg_rs.export.folder import MANIFEST
 from pbg_rs.inference.blocks import Group, group_queries, scan_groups
 from pbg_rs.inference.evaluation import SIDES
-from pbg_rs.inference.top import Found, Leaders
+from pbg_rs.inference.top import Found, TopK
 from pbg_rs.inference.trained import Trained
 from pbg_rs.search.rescoring import Rescorer
 from pbg_rs.search.shortlists import Effort, Shortlister
@@ -51,16 +51,14 @@ class Index:
         self._searches = {(s["number"], SIDES[s["side"]]): s for s in manifest["searches"]}
         self._read = functools.lru_cache(_MOST_FILES_HELD)(Shortlister.read)
 
-    def search(
-        self, trained: Trained, queries: Edges, side: int, leaders: Leaders
-    ) -> Iterable[Found]:
+    def search(self, trained: Trained, queries: Edges, side: int, top: TopK) -> Iterable[Found]:
         pieces, reasons = [], Counter[str]()
         remaining: dict[str, list[Group]] = {}
         for entity_type, groups in group_queries(trained, queries, side).items():
             for group in groups:
-                search = self._plan(group, int(queries.rel[group.places[0]]), side, leaders.k)
+                search = self._plan(group, int(queries.rel[group.places[0]]), side, top.k)
                 if "file" in search:
-                    rescorer = Rescorer(trained, entity_type, group, leaders.excluded, leaders.k)
+                    rescorer = Rescorer(trained, entity_type, group, top.excluded, top.k)
                     shortlister = self._read(self._files[search["file"]])
                     pieces.append(rescorer.search(shortlister, Effort(**search["effort"])))
                     left = ~np.isin(group.places, pieces[-1].queries)
@@ -73,7 +71,7 @@ class Index:
             logger.warning(
                 "Exact scoring answers %d of %d queries: %s.", count, queries.size, reason
             )
-        return itertools.chain(pieces, scan_groups(trained, remaining, leaders.contenders))
+        return itertools.chain(pieces, scan_groups(trained, remaining, top.contenders))
 
     def _plan(self, group: Group, relation: int, side: int, k: int) -> dict[str, Any]:
         if k > self._k:

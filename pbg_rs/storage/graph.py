@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from pbg_rs.errors import UserError, suggest
+from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.checksums import StoredFile, checksums_under
 from pbg_rs.storage.edges import Bucket, BucketReader, Edges, bucket_file
 from pbg_rs.storage.files import read_manifest, write_manifest
@@ -19,8 +20,6 @@ MANIFEST = "graph.json"
 MAX_PARTITIONS = 256
 RELATION_COUNT = "dynamic_rel_count.txt"
 RELATION_NAMES = "dynamic_rel_names.json"
-
-LHS, RHS = 0, 1
 
 _PIECE_EDGES = 2**17
 _SMALL_BUCKET = 2**15

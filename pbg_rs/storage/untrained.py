@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.edges import Edges
-from pbg_rs.storage.graph import LHS, RHS, Graph
+from pbg_rs.storage.graph import Graph
 
 
 class Untrained(NamedTuple):

@@ -6,7 +6,8 @@ import runpy
 import h5py
 import pyarrow as pa
 
-from pbg_rs.storage.graph import LHS, RHS, Graph
+from pbg_rs.sides import LHS, RHS
+from pbg_rs.storage.graph import Graph
 
 EDGES = [
     ("Ada Lovelace", "knows", "007"),
