@@ -18,7 +18,7 @@ from pbg_rs.storage.edges import Edges
 
 if TYPE_CHECKING:
     from pbg_rs.inference.interpretation import Interpreter
-    from pbg_rs.ingest.tables import Table
+    from pbg_rs.ingest.tables import FileRows
 
 File: TypeAlias = str | os.PathLike[str]
 OneOrMany: TypeAlias = str | Iterable[str | None] | None
@@ -262,7 +262,7 @@ class Embeddings:
         pairs = zip(table["entity"], table["text"], strict=True) if table else ()
         return Interpreter(self._trained, self._names, pairs)
 
-    def _read_triples(self, file: File) -> tuple["Table", Edges]:
+    def _read_triples(self, file: File) -> tuple["FileRows", Edges]:
         """For a graph of one relation, an edge list will do."""
         only, *others = {relation.name for relation in self._trained.graph.relations}
         optional = ["label"] if others else ["relation", "label"]
@@ -272,7 +272,7 @@ class Embeddings:
         return table, self._names.edges(*columns, table.place)
 
     def _with_types(
-        self, table: "Table", heads: Column, relations: Column, tails: Column
+        self, table: "FileRows", heads: Column, relations: Column, tails: Column
     ) -> tuple[Column, Column, Column]:
         def typed(names: Column, role: str) -> Column:
             if role not in table or self._trained.graph.dynamic:
@@ -288,7 +288,7 @@ class Embeddings:
         roles: Sequence[str],
         columns: Sequence[str | int] | None = None,
         **schema: Any,
-    ) -> "Table":
+    ) -> "FileRows":
         # This brings in Arrow, which one query can do without.
         from pbg_rs.ingest.tables import read_table
 

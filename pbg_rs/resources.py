@@ -18,14 +18,31 @@ _IN_MEMORY_UP_TO = 256 * 10**6
 _EDGES_KEPT_UP_TO = 5 * 10**6
 
 
+def vector_bytes(entities: int, dimension: int) -> int:
+    """With a float of optimiser state for each."""
+    return 4 * (dimension + 1) * entities
+
+
+def training_memory(
+    whole: int, partitioned: int, partitions: int, bucket: float, chunk: float, machines: int = 1
+) -> float:
+    """What a trainer holds of a graph. `whole` and `partitioned` are bytes of parameters, and
+    `bucket` and `chunk` are the edges of the largest."""
+    is_small = machines == 1 and partitioned <= _IN_MEMORY_UP_TO
+    vectors = whole + (partitioned if is_small else 2 * partitioned / partitions)
+    return PROCESS_BYTES + vectors + _BYTES_PER_EDGE * chunk + _BYTES_PER_KNOWN_EDGE * bucket
+
+
 class ResourceEstimate:
     """`bucket_sizes` has the edges of each bucket, over all edge paths."""
 
     def __init__(self, config: Mapping[str, Any], graph: Graph, bucket_sizes: list[int]) -> None:
         self._config, self._largest_bucket = config, max(bucket_sizes)
         self._edges = sum(bucket_sizes)
-        row_bytes = 4 * (config["dimension"] + 1)
-        self._sizes = [(len(counts), row_bytes * sum(counts)) for counts in graph.counts.values()]
+        self._sizes = [
+            (len(counts), vector_bytes(sum(counts), config["dimension"]))
+            for counts in graph.counts.values()
+        ]
         self.partitions = max(partitions for partitions, _ in self._sizes)
         self._partitioned = sum(size for partitions, size in self._sizes if partitions > 1)
         self._relations = 8 * math.prod(RelationModels(config, len(graph.relations)).table_shape)
@@ -80,11 +97,9 @@ class ResourceEstimate:
         config, machines = self._config, self._config["num_machines"]
         bucket = self._largest_bucket * (self.partitions / partitions) ** 2
         chunk = min(bucket / (config.get("num_edge_chunks") or 1), config["max_edges_per_chunk"])
-        need = PROCESS_BYTES + _BYTES_PER_EDGE * chunk + _BYTES_PER_KNOWN_EDGE * bucket
-        need += self._batch_bytes
         shared = whole + 2 * self._relations
-        is_small = machines == 1 and partitioned <= _IN_MEMORY_UP_TO
-        need += shared + (partitioned if is_small else 2 * partitioned / partitions)
+        need = training_memory(shared, partitioned, partitions, bucket, chunk, machines)
+        need += self._batch_bytes
         if machines > 1:
             need += 3 * SERVER_BYTES + shared * (1 + 1 / machines)
             if config["num_partition_servers"] == -1:

@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 
 
 def replace_column(batch: Batch, name: str, values: pa.Array | np.ndarray) -> Batch:
-    return batch.drop_columns(name).append_column(name, pa.array(values))
+    return batch.drop_columns(name).append_column(name, values)
 
 
 def in_threads(

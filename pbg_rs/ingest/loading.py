@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
 from pbg_rs.ingest import formats, roles
-from pbg_rs.ingest.batches import Batch, in_threads
+from pbg_rs.ingest.batches import Batch, in_threads, replace_column
 from pbg_rs.ingest.columns import EDGES, END_TYPES, ENDS, NO_COLUMN, TRIPLE
 from pbg_rs.ingest.formats import openke
 from pbg_rs.ingest.options import ReadOptions
@@ -134,12 +134,18 @@ def _load(db: duckdb.DuckDBPyConnection, table: str, source: Source, item: Any) 
         columns = dict(zip(rows.column_names, rows.columns, strict=True))
         if "relation" in columns:
             columns["relation"] = _encode_relations(db, rows["relation"])
-        del columns["line"]
         insert(db, table, columns)
         return rows.filter(pc.invert(rows["commented"])) if source.may_have_comments else rows
 
+    def shrink(batch: Batch) -> Batch:
+        """While it is still in the processor's cache."""
+        if "relation" in source.positions:
+            batch = replace_column(batch, "relation", batch["relation"].dictionary_encode())
+        return batch.drop_columns("line")
+
+    batches = in_threads(shrink, formats.read(source, item))
     samples, step = list[pa.Table](), 1
-    for rows in in_threads(store, _gather(formats.read(source, item)), most=1):
+    for rows in in_threads(store, _gather(batches), most=1):
         sample = pa.concat_tables([*samples, _thin(rows.select(source.positions), step)])
         thinning = 1 + len(sample) // _SAMPLE_ROWS
         samples, step = [_thin(sample, thinning)], step * thinning
@@ -148,9 +154,10 @@ def _load(db: duckdb.DuckDBPyConnection, table: str, source: Source, item: Any) 
 
 
 def _thin(rows: pa.Table, step: int) -> pa.Table:
-    # Taking from a table would first copy all its chunks into one.
+    """Every step-th row, in plain columns that keep no batch or dictionary alive."""
     batches = [batch.take(np.arange(0, len(batch), step)) for batch in rows.to_batches()]
-    return pa.Table.from_batches(batches, rows.schema).combine_chunks()
+    plain = pa.schema((f.name, getattr(f.type, "value_type", f.type)) for f in rows.schema)
+    return pa.Table.from_batches(batches, rows.schema).cast(plain).combine_chunks()
 
 
 def _gather(batches: Iterable[Batch]) -> Iterator[pa.Table]:
@@ -166,7 +173,7 @@ def _gather(batches: Iterable[Batch]) -> Iterator[pa.Table]:
 
 def _encode_relations(db: duckdb.DuckDBPyConnection, names: pa.ChunkedArray) -> np.ndarray:
     """Relations are few and their names long, so rows hold numbers. A name may get several."""
-    chunks, first = names.dictionary_encode().chunks, len(db.table("relation_names"))
+    chunks, first = names.unify_dictionaries().chunks, len(db.table("relation_names"))
     distinct = chunks[-1].dictionary
     insert(db, "relation_names", {"relation": first + np.arange(len(distinct)), "name": distinct})
     return np.concatenate([chunk.indices for chunk in chunks]).astype(np.uint32) + first
@@ -216,7 +223,9 @@ def _select(db: duckdb.DuckDBPyConnection, loaded: Loaded) -> str:
         folder = f"if(label, {folder}, '{loaded.split}{FALSE}'::folder)"
     relation = "relation"
     if loaded.relation:
-        [relation] = _encode_relations(db, pa.chunked_array([[loaded.relation]]))
+        [relation] = _encode_relations(
+            db, pa.chunked_array([[loaded.relation]]).dictionary_encode()
+        )
     types = [role if role in positions else "''" for role in END_TYPES]
     if loaded.types:
         types = [*map(variable, END_TYPES, loaded.types)]

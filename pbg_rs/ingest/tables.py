@@ -17,7 +17,7 @@ from pbg_rs.ingest.source import Source
 
 
 @dataclass(frozen=True)
-class Table:
+class FileRows:
     """Text columns by role, in the file's order, with duplicates kept."""
 
     path: Path
@@ -47,7 +47,7 @@ def read_table(
     columns: Sequence[str | int] = (),
     find_names: Callable[[list[str]], Collection[str]] = lambda _: (),
     **reading: Any,
-) -> Table:
+) -> FileRows:
     """Read a file in any format that an import reads.
 
     `roles` names the columns in the order that a file without a header has them. A header may
@@ -61,7 +61,7 @@ def read_table(
     `columns` and `reading` are the flags that say how to read a file.
 
     A header in unknown words is returned as a row: report names that the graph lacks with
-    `Table.place`.
+    `FileRows.place`.
     """
     path, last = Path(path), roles[-1]
     may_be_empty = (*(role for role in optional if role != "label"), *[last] * ragged)
@@ -81,7 +81,7 @@ def read_table(
         for role in source.positions
     }
     filled = {r: values for r, values in found.items() if r not in may_be_empty or any(values)}
-    return Table(path, found if ragged else filled, table["line"].to_pylist())
+    return FileRows(path, found if ragged else filled, table["line"].to_pylist())
 
 
 def _by_role(columns: Sequence[str | int], schema: Schema) -> dict[str, str]:

@@ -91,7 +91,7 @@ def _drop_comments(source: Source, layout: Layout, rows: Batch, width: int) -> B
 
     counts, is_kgtk = rows["count"].to_numpy(), has_columns(source.headings, _KGTK_HEADINGS)
     is_spaced = layout.dialect.separator == " "
-    is_comment = starts("#" if is_kgtk else "# ") | (starts("% ") & is_spaced)
+    is_comment = starts("#" if is_kgtk else "# ") | (is_spaced and starts("% "))
     if width > 1 and (counts == 1).any():
         is_comment |= (counts == 1) & (starts("#") | starts("%"))
     may_be_row = np.zeros(len(rows), bool)
