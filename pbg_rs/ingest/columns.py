@@ -49,7 +49,7 @@ _ATTRIBUTE = re.compile(
     r"|(unix)?time(stamp)?|ts|date(time)?|year|(created|updated)at|unnamed0|"
 )
 _ROW_NUMBERS = ("", "unnamed0")  # as pandas and R head them
-_KEY = re.compile(r"(.*[a-z])(?:[_ ](?i:id)|I[dD])")  # user_id, movieId
+_KEY = re.compile(r"(.*[A-Za-z])(?:[_ ](?i:id)|(?<=[a-z])I[dD])")  # user_id, movieId
 
 
 class Schema(NamedTuple):

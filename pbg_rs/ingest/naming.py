@@ -127,8 +127,10 @@ def _types_in_headings(loaded: Loaded) -> Pair | None:
     spaces = [re.search(r"(?i):(?:start|end)_id\((.+)\)$", heading) for heading in headings]
     if spaces[0] and spaces[1]:  # Neo4j's
         return spaces[0][1], spaces[1][1]
-    head, tail = (re.sub(r"(?i)(?<=...)[_ ]?(id|idx|index)$", "", h.strip("# ")) for h in headings)
-    words = [head.lower(), tail.lower()]
+    head, tail = (
+        re.sub(r"(?<=...)[_ ]?(id|idx|index)$", "", h.strip("# ").lower()) for h in headings
+    )
+    words = [head, tail]
     if head != tail and {*words} <= {*_KINDS.split()}:
         return (head, tail) if all(map(key_of, headings)) or _share_numbers(loaded) else None
     are_alike = words[0][:3] == words[1][:3] or words[0] in words[1] or words[1] in words[0]

@@ -20,7 +20,7 @@ class TestTypes:
     @pytest.mark.parametrize(
         ("header", "types"),
         [
-            ("user_id,item_id", ("user", "item")),
+            ("USER_ID,ITEM_ID", ("user", "item")),
             ("userId,movieId", ("user", "movie")),
             ("id:START_ID(Shop),:END_ID(Item)", ("Shop", "Item")),
             ("follower_id,followee_id", ("all", "all")),

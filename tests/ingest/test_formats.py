@@ -53,6 +53,10 @@ class TestJsonLines:
         for rows in (objects, EDGES):
             assert imported("\n\n".join(map(json.dumps, rows))).edges() == sorted(EDGES)
 
+    def test_a_line_above_the_objects_does_not_make_them_csv(self, imported):
+        with pytest.raises(UserError, match=":1: '# edges' is not a JSON object"):
+            imported('# edges\n{"src": "a", "dst": "b"}\n')
+
     def test_numbers_and_dates_stay_as_written(self, imported):
         run = imported('{"src": 1.10, "dst": "2024-01-01"}\n{"src": "a", "dst": 7}\n')
         assert run.edges() == [("1.10", "edge", "2024-01-01"), ("a", "edge", "7")]

@@ -24,7 +24,7 @@ def recognises(source: Source, lines: list[str]) -> bool:
         raise UserError(
             f"{source.name} is one JSON document. Save it as JSON Lines, an edge a line."
         )
-    return bool(record) or first.startswith('{"')
+    return bool(record) or any(line.startswith('{"') and _parse(line) for line in lines)
 
 
 def read(source: Source, sample: Batch, lines: Iterator[Batch]) -> Iterator[Batch]:
