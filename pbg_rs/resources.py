@@ -90,7 +90,7 @@ class ResourceEstimate:
         )
         if any(relation.get("all_negs") for relation in config["relations"]):
             negatives = self._largest_partition
-        floats = size * negatives + 2 * (3 * size + negatives) * (config["dimension"] + 32)
+        floats = size * negatives + 2 * (4 * size + negatives) * (config["dimension"] + 32)
         return 4 * floats * (config["workers"] or usable_cores())
 
     def _memory(self, whole: int, partitioned: int, partitions: int) -> int:

@@ -35,6 +35,10 @@ def defaults_for(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
         defaults |= {key: value for key, value in suited.items() if key.endswith("_negatives")}
     if loss := LOSSES.get(given.get("loss_fn", defaults.get("loss_fn", config.loss_fn))):
         defaults |= loss.defaults(suited, follows_pbg=not has_own_negatives)
+        if has_own_negatives and loss.wants_corrections:
+            defaults["loop_negatives"] = (
+                1.0  # as it stands for one entity, a loop is never too many
+            )
         if has_own_negatives and config.operator is not None:
             # Small batches learn best, but each costs autograd as much as a hundred edges do.
             is_fused = MODELS[config.operator].fused_class and loss.fused_class

@@ -93,8 +93,8 @@ class Config(_WithModelKeys):
     )
     loop_negatives: float = _key(
         0.0,
-        "The share of batches whose one negative for (h, r, t) is (h, r, h) or (t, r, t). Without "
-        "them, an entity is often its own best answer.",
+        "The share of batches in which (h, r, t) also gets the negative (h, r, h) or (t, r, t). "
+        "Without these, an entity is often its own best answer.",
         [non_negative, attr.validators.le(1)],
     )
     adversarial_temperature: float = _key(

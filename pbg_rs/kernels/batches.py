@@ -4,6 +4,9 @@ A *group* is the edges that may share a batch, with the way in which they are co
 one relation, or of several if the model allows. Each side of a batch is a list of entity ids: the
 edges' own, then a pool of negatives. Where an edge gets n negatives on a side, each run of n edges
 shares the same n, so that there are about as many rows to fetch and update as there are edges.
+
+A batch may also have *loops*: each edge then gets one more negative, whose two ends are the same
+entity. Those entities end the list of one side, but lie in the other side's partition.
 """
 
 import math
@@ -15,6 +18,7 @@ from pbg_rs.kernels.compiling import inlined, kernel
 from pbg_rs.kernels.hashing import below, find, fraction, mix
 from pbg_rs.sides import LHS, RHS
 
+NO_LOOPS = -1
 PLACE = 2  # beside LHS and RHS among a batch's ids: where each edge is in the sampler
 
 GROUP = np.dtype(
@@ -26,7 +30,7 @@ GROUP = np.dtype(
         ("negatives", np.int64),  # for each edge
         ("is_exhaustive", np.int64),  # whether they are all the candidates, and no sample
         ("lhs_share", np.float64),  # of the negatives, those that replace the batch's LHS
-        ("loop_share", np.float64),  # of the batches, those whose negatives are self-loops
+        ("loop_share", np.float64),  # of the batches, those that have loops
         ("frequent_share", np.float64),  # of the negatives, those that are a random edge's end
         ("observed_share", np.float64),  # those drawn evenly from the edges' distinct ends
         ("step", np.int64),  # with the offset, the order in which this pass visits the edges
@@ -63,7 +67,7 @@ class Batch(NamedTuple):
     size: int
     negatives: tuple[int, int]  # by side, for each edge
     slots: tuple[int, int]  # by side: how many ids were drawn
-    has_loops: bool
+    loop_side: int  # the side that loops replace, or NO_LOOPS
     seed: np.uint64
 
 
@@ -76,7 +80,13 @@ def window_start(size: int, edge: Any, negatives: int) -> Any:
 
 
 def max_slots(batch_size: int, negatives: int) -> int:
-    return 2 * batch_size + negatives
+    return 3 * batch_size + negatives
+
+
+@inlined
+def first_loop(batch: Batch, side: int) -> int:
+    """The place of the first edge's loop; if that side has none, the end of its ids."""
+    return batch.slots[side] - batch.size * (side == batch.loop_side)
 
 
 @inlined
@@ -120,22 +130,20 @@ def draw(sampler: Sampler, index: int, ids: np.ndarray) -> Batch:
         place += step - count * (place + step >= count)
 
     seed = mix(sampler.seed, index)
-    has_loops = fraction(mix(seed, -3)) < group.loop_share
-    each = 1 if has_loops else group.negatives
-    on_the_left = int(each * group.lhs_share + fraction(mix(seed, -2)))
-    negatives = (on_the_left, each - on_the_left)
-    slots = (_slots(size, negatives[LHS]), _slots(size, negatives[RHS]))
+    on_the_left = int(group.negatives * group.lhs_share + fraction(mix(seed, -2)))
+    negatives = (on_the_left, group.negatives - on_the_left)
+    loop_side, chance = NO_LOOPS, fraction(mix(seed, -3))
+    if chance < group.loop_share:
+        loop_side = LHS if chance < group.loop_share * group.lhs_share else RHS
     is_exhaustive, frequent = group.is_exhaustive, group.frequent_share
     from_edges = frequent + group.observed_share
     for side in range(2):
         end = sampler.ends[number, side]
         candidates = end.candidates
-        for slot in range(size, slots[side]):
+        for slot in range(size, _pool_end(size, negatives[side])):
             bits = mix(seed, 2 * slot + side)
             source = fraction(bits << np.uint64(32))
-            if has_loops:
-                ids[side, slot] = ids[1 - side, slot - size]
-            elif is_exhaustive:
+            if is_exhaustive:
                 ids[side, slot] = (slot - size) % candidates
             elif source >= from_edges:
                 ids[side, slot] = below(bits, candidates)
@@ -143,11 +151,17 @@ def draw(sampler: Sampler, index: int, ids: np.ndarray) -> Batch:
                 ids[side, slot] = pairs[start + below(bits, count), side ^ flip]
             else:
                 ids[side, slot] = sampler.observed[end.first + below(bits, end.distinct)]
-    return Batch(number, size, negatives, slots, has_loops, seed)
+    for edge in range(0 if loop_side == NO_LOOPS else size):
+        ids[loop_side, _pool_end(size, negatives[loop_side]) + edge] = ids[1 - loop_side, edge]
+    slots = (
+        _pool_end(size, negatives[LHS]) + size * (loop_side == LHS),
+        _pool_end(size, negatives[RHS]) + size * (loop_side == RHS),
+    )
+    return Batch(number, size, negatives, slots, loop_side, seed)
 
 
 @inlined
-def _slots(size: int, negatives: int) -> int:
+def _pool_end(size: int, negatives: int) -> int:
     return window_start(size, size - 1, negatives) + negatives if negatives else size
 
 
@@ -159,13 +173,13 @@ def correct(sampler: Sampler, batch: Batch, ids: np.ndarray, out: np.ndarray) ->
     for side in range(2):
         end = sampler.ends[batch.group, side]
         observed = sampler.observed[end.first : end.first + end.distinct]
-        for slot in range(batch.size, batch.slots[side]):
+        for slot in range(batch.size, first_loop(batch, side)):
             chance, at = uniform_share / end.candidates, find(observed, ids[side, slot])
             if at < len(observed) and observed[at] == ids[side, slot]:
                 chance += group.frequent_share * sampler.degrees[end.first + at] / group.count
                 chance += group.observed_share / end.distinct
             entities = end.population / (end.candidates * batch.negatives[side] * chance)
-            out[side, slot] = 0 if batch.has_loops else math.log(entities)
+            out[side, slot] = math.log(entities)
 
 
 @kernel
@@ -173,7 +187,7 @@ def _draw_and_correct(sampler: Sampler, index: int, ids: np.ndarray, out: np.nda
     batch = draw(sampler, index, ids)
     if out.size:
         correct(sampler, batch, ids, out)
-    return batch.group, batch.size, batch.negatives, batch.slots, batch.has_loops, batch.seed
+    return batch.group, batch.size, batch.negatives, batch.slots, batch.loop_side, batch.seed
 
 
 def draw_batch(

@@ -45,25 +45,20 @@ class Grouping:
             else:
                 group["is_reversed" if run.layout.is_reciprocal else "lhs_share"] = side == LHS
             if config.num_negatives:
-                self._fill_own_keys(group, bucket)
+                self._fill_own_keys(group)
             else:
                 self._fill_pbgs_keys(group, counts, ends["candidates"][:, side])
         counts_degrees = bool(config.observed_negatives or config.frequent_negatives)
         mixed = None if self._set_of is None else sets
         return make_sampler(edges, groups, ends, config.batch_size, counts_degrees, weights, mixed)
 
-    def _fill_own_keys(self, group: np.ndarray, bucket: Bucket) -> None:
-        config, graph = self._run.config, self._run.graph
+    def _fill_own_keys(self, group: np.ndarray) -> None:
+        config = self._run.config
         group["negatives"] = config.num_negatives
         group["observed_share"] = config.observed_negatives
         group["frequent_share"] = config.frequent_negatives
-        # An entity can stand on both sides only where they share a partition. With P partitions
-        # that is one bucket in P, which makes up for the others as far as it can.
-        lhs_types, rhs_types = graph.type_ids[:, self._relations]
-        partitions = np.array([len(counts) for counts in graph.counts.values()])[lhs_types]
-        can_loop = (lhs_types == rhs_types) & ((partitions == 1) | (bucket[LHS] == bucket[RHS]))
-        share = config.loop_negatives
-        group["loop_share"] = can_loop * np.minimum(share * partitions, max(share, 0.5))
+        lhs_types, rhs_types = self._run.graph.type_ids[:, self._relations]
+        group["loop_share"] = (lhs_types == rhs_types) * config.loop_negatives
 
     def _fill_pbgs_keys(self, group: np.ndarray, counts: np.ndarray, everyone: np.ndarray) -> None:
         """PBG's batch negatives are the ends of other edges, so they are drawn by frequency."""

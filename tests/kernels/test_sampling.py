@@ -70,7 +70,7 @@ def test_observed_and_loop_negatives_come_from_the_edges():
     shares = {entity: count / drawn.total() for entity, count in drawn.items()}
     assert shares == pytest.approx(dict.fromkeys((3, 4, 5, 6), 0.25), abs=0.03)
     for batch, heads, tails in draw_pass(edges, 8, 6, head_share=0.0, loop=1.0):
-        assert batch.negatives == (0, 1) and list(tails[batch.size :]) == list(heads)
+        assert batch.negatives == (0, 6) and list(tails[-batch.size :]) == list(heads)
 
 
 def test_frequent_negatives_follow_the_edges():

@@ -53,7 +53,7 @@ class Bench:
         return Edges(lhs, rng.integers(1 - self.mixes, RELATIONS, size=EDGES), rhs)
 
     def sampler(self, edges, negatives, seed, weights=None, **fields):
-        """Seed 2 has self-loops for negatives."""
+        """Seeds 1 and 2 have loops."""
         sets, is_reciprocal = 1 if self.mixes else RELATIONS, self.model.reciprocal
         groups, ends = np.zeros((1 + is_reciprocal, sets), GROUP), np.zeros((sets, 2), END)
         ends["candidates"], ends["population"] = ENTITIES, 3 * ENTITIES
@@ -62,7 +62,7 @@ class Bench:
             "relation": np.arange(sets),
             "negatives": negatives,
             "lhs_share": 0 if is_reciprocal else 0.4,
-            "loop_share": seed == 2,
+            "loop_share": seed in (1, 2),
             "observed_share": 0.2,
             "frequent_share": 0.3,
         } | fields
@@ -91,6 +91,9 @@ class Bench:
             model.assign(shared.relations.values, {"translation": 0})  # some distances are then 0
         weights = np.linspace(0, 2, EDGES, dtype=np.float32) if seed % 2 else None
         sampler, order = drawn or self.sampler(edges, negatives, seed, weights)
+        tails = entities
+        if keys.pop("tails_apart", False):
+            tails = Table(self.entities[::-1].copy(), entities.adagrad_sums.copy())
         step = kind(
             models=[model] * RELATIONS,
             relation_weights=RELATION_WEIGHTS,
@@ -99,9 +102,15 @@ class Bench:
             **keys,
         )
         known = step.index_triples([edges] * (seed % 2), edges.size)
-        with step.prepared(Work(sampler, known, [{0: entities}] * 2)) as train:
+        with step.prepared(Work(sampler, known, [{0: entities}, {0: tails}])) as train:
             value = train(Rates(*rates), order)
-        return value, *entities[:2], *shared.relations[:2], *shared.global_embeddings[:2]
+        return (
+            value,
+            *entities[:2],
+            *shared.relations[:2],
+            *shared.global_embeddings[:2],
+            *tails[:2],
+        )
 
     def assert_steps_agree(self, loss, negatives, seed, **keys):
         fused, reference = (

@@ -43,7 +43,7 @@ def test_the_loss_is_its_formula(kind, name, keys):
     edges, r = bench.edges(seed=1), bench.model.unpack(bench.relations[1].astype(float))
     true = set(zip(edges.lhs, edges.rhs, strict=True))
     sampler, order = drawn = bench.sampler(edges, count, seed=1)
-    ids = np.zeros((3, 50), np.int64)
+    ids = np.zeros((3, 60), np.int64)
     batch = draw_batch(sampler, order[0], ids)
 
     def score(head, tail):
@@ -51,7 +51,8 @@ def test_the_loss_is_its_formula(kind, name, keys):
 
     expected = 0
     for edge in range(EDGES):
-        negatives = []
+        loop = ids[1 - batch.loop_side, edge]
+        negatives = [(score(loop, loop), (loop, loop) not in true, 1)]
         for side, n in enumerate(batch.negatives):
             degrees, first = Counter(edges.entities(side)), EDGES + edge // n * n
             for entity in ids[side, first : first + n]:
@@ -91,6 +92,15 @@ def test_pbgs_operators_and_reciprocal_models_have_autograds_gradient(operator, 
         Bench(operator, options).assert_steps_agree(
             softmax(directions=2), negatives, seed, regularization_coef=0.05 * (seed > 0)
         )
+
+
+def test_a_loops_entity_moves_in_its_own_partition():
+    fused, reference = (
+        Bench("transh", {}).step(kind, softmax(), 3, seed=2, tails_apart=True)
+        for kind in (FusedStep, TorchStep)
+    )
+    for ours, theirs in zip(fused, reference, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=2e-3, atol=2e-5)
 
 
 @each_step

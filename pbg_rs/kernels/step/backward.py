@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pbg_rs.kernels.batches import Batch, Sampler, window_start
+from pbg_rs.kernels.batches import NO_LOOPS, Batch, Sampler, first_loop, window_start
 from pbg_rs.kernels.compiling import inlined
 from pbg_rs.kernels.fused import ONE, TWO, ZERO, dot
 from pbg_rs.kernels.hashing import below, mix
@@ -50,17 +50,17 @@ def apply_loss(
             projected_row(model, scratch, edge),
             projected_row(model, scratch, capacity + edge),
         )
-        positive = model.link(own, left, right, scratch.positives[0, edge])
+        positive = model.link(own, left, right, scratch.measured[edge, len(negatives.scores)])
 
         value, d_positive, count = loss.weigh(positive, negatives)
         weight = scratch.weights[edge]
         summed += weight * value
         for i in range(count + (d_positive != 0)):
-            lhs, rhs, measured, slope = edge, edge, scratch.positives[0, edge], d_positive
+            j, lhs, rhs, slope = len(negatives.scores), edge, edge, d_positive
             if i < count:
                 j = negatives.listed[i]
                 lhs, rhs = places_of(negatives, j)
-                measured, slope = scratch.measured[edge, j], negatives.slopes[j]
+                slope = negatives.slopes[j]
             rhs += capacity
             out = (
                 gradient_row(model, scratch, lhs),
@@ -68,7 +68,7 @@ def apply_loss(
                 d_relation_of(variant, scratch, edge),
             )
             left, right = projected_row(model, scratch, lhs), projected_row(model, scratch, rhs)
-            model.score_gradient(own, left, right, measured, weight * slope, out)
+            model.score_gradient(own, left, right, scratch.measured[edge, j], weight * slope, out)
             active = _activate(rhs, _activate(lhs, active, scratch), scratch)
     return summed, active
 
@@ -78,7 +78,8 @@ def _negatives_of(
     batch: Batch, edge: int, relation: int, is_reversed: int, known: np.ndarray, scratch: Scratch
 ) -> Negatives:
     on_the_left, on_the_right = batch.negatives
-    count, rows = on_the_left + on_the_right, scratch.edge_rows
+    count, rows = on_the_left + on_the_right + (batch.loop_side != NO_LOOPS), scratch.edge_rows
+    loop = first_loop(batch, LHS if batch.loop_side == LHS else RHS) + edge
     return Negatives(
         row("scores", rows, 0, count),
         row("corrections", rows, 1, count),
@@ -87,8 +88,9 @@ def _negatives_of(
         row("noise", scratch.noise, 0, count)[below(mix(batch.seed, -4 - edge), NOISE_OFFSETS) :],
         scratch.listed,
         edge,
-        on_the_left,
+        batch.negatives,
         (window_start(batch.size, edge, on_the_left), window_start(batch.size, edge, on_the_right)),
+        (loop, edge) if batch.loop_side == LHS else (edge, loop),
         scratch.ids,
         relation,
         is_reversed,
@@ -118,6 +120,14 @@ def _score_negatives(
         if variant.corrects_sampling:
             drawn = row("drawn", scratch.corrections, side, count)[start:]
             negatives.corrections[column : column + count] = drawn
+    if batch.loop_side != NO_LOOPS:
+        last, (lhs, rhs) = len(negatives.scores) - 1, negatives.loop
+        left, right = (
+            projected_row(model, scratch, lhs),
+            projected_row(model, scratch, capacity + rhs),
+        )
+        negatives.scores[last] = model.link(relation, left, right, scratch.measured[edge, last])
+        negatives.corrections[last] = 0
 
 
 @inlined

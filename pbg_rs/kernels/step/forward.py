@@ -1,6 +1,6 @@
 """A batch's projections, and the metric's value for each of its pairs."""
 
-from pbg_rs.kernels.batches import Batch, Sampler
+from pbg_rs.kernels.batches import NO_LOOPS, Batch, Sampler, first_loop
 from pbg_rs.kernels.compiling import inlined
 from pbg_rs.kernels.memory import padded
 from pbg_rs.kernels.scoring import measure_block, measure_pairs
@@ -14,7 +14,7 @@ from pbg_rs.kernels.step.state import (
     relation_of,
     table_of,
 )
-from pbg_rs.sides import LHS
+from pbg_rs.sides import LHS, RHS
 
 _CACHED_FLOATS = 2**15  # of a side's entities, up to which those of the next batch are fetched
 _ROWS_AHEAD = 4  # otherwise
@@ -56,39 +56,49 @@ def project_side(
 
 
 @inlined
-def measure_edges(variant: Variant, batch: Batch, scratch: Scratch) -> None:
-    out = row("measured", scratch.positives, 0, batch.size)
-    _measure_in_step(variant, 0, scratch.ids.shape[1], out, scratch)
+def measure(variant: Variant, batch: Batch, scratch: Scratch) -> None:
+    """Fill the columns of `measured`: each side's negatives, any loop, and the edge itself."""
+    size, capacity, column = batch.size, scratch.ids.shape[1], 0
+    for part in range(4):
+        side = part if part < 2 else batch.loop_side if part == 2 else RHS
+        if side == NO_LOOPS:
+            continue
+        count = batch.negatives[side] if part < 2 else 1
+        first = size if part < 2 else first_loop(batch, side) if part == 2 else 0
+        kept, candidates = (1 - side) * capacity, side * capacity + first
+        if count == 1:
+            _measure_in_step(variant, kept, candidates, size, column, scratch)
+        elif count:
+            _measure_pools(variant, kept, candidates, (size, count), column, scratch)
+        column += count
 
 
 @inlined
-def measure_negatives(variant: Variant, side: int, batch: Batch, scratch: Scratch) -> None:
-    model, size, count = variant.model, batch.size, batch.negatives[side]
-    capacity, column = scratch.ids.shape[1], side * batch.negatives[LHS]
-    kept, pool = (1 - side) * capacity, side * capacity + size
-    if count == 1:
-        _measure_in_step(variant, kept, pool, row("measured", scratch.singles, 0, size), scratch)
-        for edge in range(size):
-            scratch.measured[edge, column] = scratch.singles[0, edge]
-    elif count:
-        width = variant.pool_width
-        for first in range(0, size, count):
-            measure_block(
-                variant.pool_metric,
-                model.measured_part(row("projected", scratch.pool_rows, kept + first, width)),
-                model.measured_part(row("projected", scratch.pool_rows, pool + first, width)),
-                width,
-                (min(count, size - first), count),
-                row("measured", scratch.measured, first, count)[column:],
-                scratch.measured.shape[1],
-            )
-
-
-@inlined
-def _measure_in_step(variant: Variant, a: int, b: int, out: Row, scratch: Scratch) -> None:
+def _measure_in_step(
+    variant: Variant, a: int, b: int, size: int, column: int, scratch: Scratch
+) -> None:
     """The slots from `a` on, each with its own of the slots from `b` on."""
-    model = variant.model
+    model, step = variant.model, padded(variant.model.width)
     left = model.measured_part(projected_row(model, scratch, a))
     right = model.measured_part(projected_row(model, scratch, b))
-    step = padded(model.width)
-    measure_pairs(model.metric, left, step, right, step, len(out), out)
+    out = row("measured", scratch.in_step, 0, size)
+    measure_pairs(model.metric, left, step, right, step, size, out)
+    for edge in range(size):
+        scratch.measured[edge, column] = out[edge]
+
+
+@inlined
+def _measure_pools(
+    variant: Variant, kept: int, pools: int, shape: tuple[int, int], column: int, scratch: Scratch
+) -> None:
+    model, width, (size, count) = variant.model, variant.pool_width, shape
+    for first in range(0, size, count):
+        measure_block(
+            variant.pool_metric,
+            model.measured_part(row("projected", scratch.pool_rows, kept + first, width)),
+            model.measured_part(row("projected", scratch.pool_rows, pools + first, width)),
+            width,
+            (min(count, size - first), count),
+            row("measured", scratch.measured, first, count)[column:],
+            scratch.measured.shape[1],
+        )

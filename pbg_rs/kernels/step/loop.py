@@ -5,11 +5,20 @@ Workers run this at the same time on the same tables, without locks (Hogwild).
 
 import numpy as np
 
-from pbg_rs.kernels.batches import PLACE, Batch, Sampler, correct, draw, relation_at
+from pbg_rs.kernels.batches import (
+    NO_LOOPS,
+    PLACE,
+    Batch,
+    Sampler,
+    correct,
+    draw,
+    first_loop,
+    relation_at,
+)
 from pbg_rs.kernels.compiling import inlined, specialized_kernel
 from pbg_rs.kernels.simd.rows import Row, prefetch, row
 from pbg_rs.kernels.step.backward import activate_penalized, apply_loss, back_propagate
-from pbg_rs.kernels.step.forward import measure_edges, measure_negatives, project_side
+from pbg_rs.kernels.step.forward import measure, project_side
 from pbg_rs.kernels.step.negatives import FusedLoss
 from pbg_rs.kernels.step.state import (
     Optimizer,
@@ -37,7 +46,7 @@ def train_batches(
     scratch: Scratch,
 ) -> float:
     """Take one step for each batch in `order`, and return the sum of their losses."""
-    summed, batch = 0.0, Batch(0, 0, (0, 0), (0, 0), False, np.uint64(0))
+    summed, batch = 0.0, Batch(0, 0, (0, 0), (0, 0), NO_LOOPS, np.uint64(0))
     for turn in range(len(order) + (len(order) > 0)):
         # Each batch is drawn a turn early, so that its rows arrive while this one is trained.
         upcoming = draw(sampler, order[min(turn, len(order) - 1)], scratch.upcoming_ids)
@@ -46,9 +55,7 @@ def train_batches(
             relation = _first_relation(variant, parameters, sampler, batch, scratch)
             project_side(variant, parameters, sampler, relation, LHS, batch, upcoming, scratch)
             project_side(variant, parameters, sampler, relation, RHS, batch, upcoming, scratch)
-            measure_edges(variant, batch, scratch)
-            for side in range(2):
-                measure_negatives(variant, side, batch, scratch)
+            measure(variant, batch, scratch)
             if variant.corrects_sampling:
                 correct(sampler, batch, scratch.ids, scratch.corrections)
 
@@ -104,6 +111,10 @@ def _locate_entities(
         addresses = scratch.addresses[side * len(ids) :]
         for place in range(batch.slots[side]):
             ids[place], addresses[place] = drawn[place], start + stride * drawn[place]
+    for edge in range(0 if batch.loop_side == NO_LOOPS else batch.size):
+        side, capacity = batch.loop_side, scratch.ids.shape[1]
+        slot = side * capacity + first_loop(batch, side) + edge
+        scratch.addresses[slot] = scratch.addresses[(1 - side) * capacity + edge]
 
 
 @inlined

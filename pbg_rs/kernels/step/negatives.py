@@ -16,7 +16,7 @@ DROPPED = np.float32(-1e30)  # the score of a negative that turned out to be tru
 
 
 class Negatives(NamedTuple):
-    """Those that replace the edge's LHS come first. A loss may write to any of the rows."""
+    """Those that replace the edge's LHS come first, and any loop last. A loss may write to any of the rows."""
 
     scores: Row
     corrections: Row  # the logarithm of how many entities each stands for
@@ -26,8 +26,9 @@ class Negatives(NamedTuple):
     listed: np.ndarray
     # The rest is for `places_of` and `is_true`.
     edge: int
-    lhs_count: int
+    counts: tuple[int, int]  # by side, in the pools
     starts: tuple[int, int]
+    loop: tuple[int, int]
     ids: np.ndarray
     relation: int
     is_reversed: int
@@ -49,9 +50,12 @@ class FusedLoss(NamedTuple):
 @inlined
 def places_of(negatives: Negatives, j: int) -> tuple[int, int]:
     """Where the two entities of a negative are among the batch's ids."""
-    if j < negatives.lhs_count:
+    on_the_left, on_the_right = negatives.counts
+    if j < on_the_left:
         return negatives.starts[LHS] + j, negatives.edge
-    return negatives.edge, negatives.starts[RHS] + j - negatives.lhs_count
+    if j < on_the_left + on_the_right:
+        return negatives.edge, negatives.starts[RHS] + j - on_the_left
+    return negatives.loop
 
 
 @inlined

@@ -65,9 +65,8 @@ class Scratch(NamedTuple):
     pool_rows: np.ndarray  # `projected` itself, or the same in bfloat16
     memos: np.ndarray  # [side, place]
     corrections: np.ndarray  # [side, place]
-    measured: np.ndarray  # [edge, negative]: the metric's value
-    positives: np.ndarray  # [1, edge]: the same for the edges themselves
-    singles: np.ndarray  # and for a side that has one negative
+    measured: np.ndarray  # [edge, column]: the metric's value for each negative, and lastly itself
+    in_step: np.ndarray  # [1, edge]: one column of that
     edge_rows: np.ndarray  # [4, negative]: one edge's scores, corrections, slopes and spare room
     listed: np.ndarray  # the negatives of one edge that have a gradient
     noise: np.ndarray  # [1, negative + NOISE_OFFSETS]: uniform in [0, 1)
@@ -81,7 +80,7 @@ class Scratch(NamedTuple):
     @classmethod
     def allocate(cls, variant: Variant, size: int, negatives: int, rows: int) -> "Scratch":
         model, capacity = variant.model, max_slots(size, negatives)
-        slots = 2 * capacity
+        slots, negatives = 2 * capacity, negatives + 1  # with the loop
         projected = aligned_rows(slots, model.width)
         is_packed = variant.pool_width < padded(model.width)
         return cls(
@@ -97,10 +96,9 @@ class Scratch(NamedTuple):
             pool_rows=aligned_rows(slots, variant.pool_width) if is_packed else projected,
             memos=np.zeros((2, capacity), np.float32),
             corrections=np.zeros((2, capacity), np.float32),
-            positives=aligned_rows(1, size),
-            singles=aligned_rows(1, size),
+            in_step=aligned_rows(1, size),
             # An odd number of cache lines, so that a tile's rows fall into different cache sets.
-            measured=aligned_rows(size, padded(negatives) | 16),
+            measured=aligned_rows(size, padded(negatives + 1) | 16),
             edge_rows=aligned_rows(4, negatives),
             listed=np.zeros(negatives, np.int64),
             noise=np.random.default_rng(0).random((1, negatives + NOISE_OFFSETS), np.float32),

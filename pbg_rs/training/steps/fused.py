@@ -108,7 +108,7 @@ class FusedStep(Step):
         """Each thread keeps its own, while that is large enough."""
         key = threading.get_ident(), variant
         scratch = self._scratches.get(key)
-        if scratch is None or len(scratch.weights) < shape[0] or len(scratch.listed) < shape[1]:
+        if scratch is None or len(scratch.weights) < shape[0] or len(scratch.listed) <= shape[1]:
             rows = len(self.shared.relations.values)
             scratch = self._scratches[key] = Scratch.allocate(variant, *shape, rows)
         return scratch

@@ -10,7 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pbg_rs.kernels.batches import PLACE, Batch, draw_batch, max_slots, window_start
+from pbg_rs.kernels.batches import (
+    NO_LOOPS,
+    PLACE,
+    Batch,
+    draw_batch,
+    first_loop,
+    max_slots,
+    window_start,
+)
 from pbg_rs.kernels.step.update import ADAGRAD_EPSILON
 from pbg_rs.models.base import Model, Parameters
 from pbg_rs.models.losses.base import MASKED
@@ -87,7 +95,7 @@ class TorchStep(Step):
             batch,
             group,
             sampler.ends[number]["type"],
-            [on_device[side, : batch.slots[side]] for side in (LHS, RHS)],
+            [on_device[side, : first_loop(batch, side)] for side in (LHS, RHS)],
             self._tensor(corrections),
             self._tensor(np.asarray(relations, np.int64)),
             self._tensor(weights),
@@ -145,9 +153,19 @@ class TorchStep(Step):
                 pools = projected[side][size:].unflatten(0, (-1, count))
                 runs = _in_runs(projected[1 - side][:size], len(pools), min(size, count))
                 rivals = model.compare_all(r, side, runs, pools, size)
-                scores.append(rivals.masked_fill(_is_true(known, drawn, side, places), MASKED))
+                scores.append(
+                    rivals.masked_fill(
+                        _is_true(known, drawn, side, drawn.ids[side][places]), MASKED
+                    )
+                )
                 corrections.append(drawn.corrections[side][places])
-        positive = model.compare(r, projected[LHS][:size], projected[RHS][:size])
+        own = [projected[LHS][:size], projected[RHS][:size]]
+        positive = model.compare(r, *own)
+        if (side := drawn.batch.loop_side) != NO_LOOPS:
+            own[side] = model.project(r, side, (tails, heads)[side][:size])
+            is_true = _is_true(known, drawn, side, drawn.ids[1 - side][:size, None])
+            scores.append(model.compare(r, *own)[:, None].masked_fill(is_true, MASKED))
+            corrections.append(torch.zeros_like(positive)[:, None])
         loss = self.loss(positive, torch.cat(scores, 1), torch.cat(corrections, 1))
 
         relation_weight, norm_weight, n3_weight = self.penalty_weights(model)
@@ -198,10 +216,9 @@ def _in_runs(rows: Tensor, runs: int, length: int) -> Tensor:
     return torch.cat([rows, padding]).unflatten(0, (runs, length))
 
 
-def _is_true(known: Tensor, drawn: _Drawn, side: int, places: Tensor) -> Tensor:
+def _is_true(known: Tensor, drawn: _Drawn, side: int, replacements: Tensor) -> Tensor:
     """Which negatives are known triples, or the very edge that they were to corrupt."""
-    ends = [ids[: len(places), None] for ids in drawn.ids]
-    replacements = drawn.ids[side][places]
+    ends = [ids[: len(replacements), None] for ids in drawn.ids]
     is_same = replacements == ends[side]
     if not len(known):
         return is_same
