@@ -37,7 +37,8 @@ def build_graph(request: Request, folder: Path) -> dict[str, Any]:
     earlier = request.earlier or NoGraph()
     options = earlier.recall(request.options)
     with open_workspace(folder, request.memory) as db:
-        loaded = load_inputs(db, request.inputs, options, sum(k.size for k in earlier.types))
+        entities = sum(kind.size for kind in earlier.types)
+        loaded = load_inputs(db, request.inputs, options, request.options.flags, entities)
         if not (loaded and (earlier.types or loaded[0].split == "train")):
             raise UserError("There is nothing to import: give --train at least one file.")
         naming.name_relations(loaded, [name for name, _ in earlier.relations])

@@ -91,6 +91,9 @@ class Schema(NamedTuple):
             # Often only the held-out files have labels, and only the training files weights.
             if column != NO_COLUMN and (role not in ("label", "weight") or _has(column, fields))
         }
+        own = [at for role, at in given.items() if role not in END_TYPES]
+        if len({*own}) < len(own):
+            raise UserError(f"{place}: the flags give one column two roles. Choose another.")
         headings = fields if named else ()
         free = [at for at in range(len(fields)) if at not in given.values()]
         known = self.match_header(headings)

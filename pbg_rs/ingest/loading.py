@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -58,23 +58,30 @@ class Loaded:
 
 
 def load_inputs(
-    db: duckdb.DuckDBPyConnection, inputs: Mapping[str, Any], options: ReadOptions, known: int
+    db: duckdb.DuckDBPyConnection,
+    inputs: Mapping[str, Any],
+    options: ReadOptions,
+    given_flags: Sequence[str],
+    earlier_entities: int,
 ) -> list[Loaded]:
-    """Each split's files or frames. `known` counts the entities of a graph that they extend."""
+    """Each split's files or frames. When they extend a graph, `options` may hold more than the
+    `given_flags`."""
     db.execute("CREATE TABLE relation_names (relation UINTEGER, name VARCHAR)")
     listed, loaded = _list_inputs(inputs), list[Loaded]()
     # A blank node belongs to its file, but one file for each split is one document cut up.
     is_one_document = all(len(items) < 2 for items in listed.values())
-    for split, items in listed.items():
-        for item in items:
-            name = str(item) if isinstance(item, Path) else f"the {split} table"
-            scope = known + (0 if is_one_document else len(loaded))
-            source = Source(name, EDGES, options, blank_node_suffix=f"#{scope}" if scope else "")
-            table = f"input_{len(loaded)}"
-            loaded.append(Loaded(split, table, source, _load(db, table, source, item)))
-            if split == "train":
-                _check_roles(loaded[-1])
-    _check_flags(loaded, options)
+    items = [(split, item) for split in listed for item in listed[split]]
+    for number, (split, item) in enumerate(items):
+        name = str(item) if isinstance(item, Path) else f"the {split} table"
+        document = earlier_entities + (0 if is_one_document else number)
+        source = Source(name, EDGES, options, blank_node_suffix=f"#{document}" if document else "")
+        batches, table = formats.read(source, item), f"input_{number}"
+        if number == len(items) - 1:
+            formats.refuse_unused_flags(given_flags, [*(one.source for one in loaded), source])
+        loaded.append(Loaded(split, table, source, _load(db, table, source, batches)))
+        if split == "train":
+            _check_roles(loaded[-1])
+    _check_chosen_columns(loaded, options)
     return loaded
 
 
@@ -127,7 +134,9 @@ def _is_row(item: Any) -> bool:
     return isinstance(item, list | tuple | np.ndarray) and all(map(np.isscalar, item[:1]))
 
 
-def _load(db: duckdb.DuckDBPyConnection, table: str, source: Source, item: Any) -> dict[str, list]:
+def _load(
+    db: duckdb.DuckDBPyConnection, table: str, source: Source, batches: Iterator[Batch]
+) -> dict[str, list]:
     """Fill a new table, and return a sample of it."""
 
     def store(rows: pa.Table) -> pa.Table:
@@ -143,9 +152,8 @@ def _load(db: duckdb.DuckDBPyConnection, table: str, source: Source, item: Any) 
             batch = replace_column(batch, "relation", batch["relation"].dictionary_encode())
         return batch.drop_columns("line")
 
-    batches = in_threads(shrink, formats.read(source, item))
     samples, step = list[pa.Table](), 1
-    for rows in in_threads(store, _gather(batches), most=1):
+    for rows in in_threads(store, _gather(in_threads(shrink, batches)), most=1):
         sample = pa.concat_tables([*samples, _thin(rows.select(source.positions), step)])
         thinning = 1 + len(sample) // _SAMPLE_ROWS
         samples, step = [_thin(sample, thinning)], step * thinning
@@ -189,8 +197,8 @@ def _check_roles(loaded: Loaded) -> None:
         raise roles.refusal(problem, source.first_rows, source.headings, samples)
 
 
-def _check_flags(loaded: list[Loaded], options: ReadOptions) -> None:
-    """No flag may be without effect, and without a word."""
+def _check_chosen_columns(loaded: list[Loaded], options: ReadOptions) -> None:
+    """Every training file needs the chosen weights, and some file the chosen labels."""
     for role in ("label", "weight"):
         lacking = [one for one in loaded if role not in one.source.positions]
         needy = [one for one in lacking if one.split == "train" and role == "weight"]
@@ -198,9 +206,6 @@ def _check_flags(loaded: list[Loaded], options: ReadOptions) -> None:
         if column != NO_COLUMN and (needy or len(lacking) == len(loaded)):
             subject = f"{needy[0].source.name} lacks" if needy else "No file has"
             raise UserError(f"{subject} the column {column!r} that --{role}-column names.")
-    for flag in ("separator", "header", "quotes", "trim"):
-        if getattr(options, flag) is not None and not any(o.source.is_delimited for o in loaded):
-            logger.warning("--%s has no effect: it is for TSV and CSV files.", flag)
 
 
 def _union(selects: list[str]) -> str:

@@ -5,8 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from pbg_rs.errors import UserError
+from pbg_rs.ingest.columns import NO_COLUMN
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_COLUMN_FLAGS = {
+    "head_type": "--type-columns",
+    "tail_type": "--type-columns",
+    "label": "--label-column",
+    "weight": "--weight-column",
+}
 
 
 @dataclass
@@ -26,6 +33,16 @@ class ReadOptions:
     relation: str | None = None
     skip_bad_rows: bool = False
 
+    @property
+    def flags(self) -> list[str]:
+        """Those that were given, of the flags that only some formats can use."""
+        roles = [role for role, column in self.columns.items() if column != NO_COLUMN]
+        return [_COLUMN_FLAGS.get(role, "--columns") for role in roles] + [
+            f"--no-{name}" if value is False else f"--{name}"
+            for name in ("separator", "header", "quotes", "trim", "skip", "encoding")
+            if (value := getattr(self, name)) != getattr(ReadOptions, name)
+        ]
+
     def __post_init__(self) -> None:
         if self.separator is not None:
             self.separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
@@ -39,6 +56,8 @@ class ReadOptions:
             raise UserError("--type-prefix takes the text that ends a name's type, such as '::'.")
         if "" in (self.head_type, self.tail_type, self.relation):
             raise UserError("--head-type, --tail-type and --relation each take a name.")
+        if self.type_prefix and "--type-columns" in self.flags:
+            raise UserError("--type-prefix and --type-columns both give types. Leave one out.")
         has_other_types = self.type_prefix or "head_type" in self.columns
         if (self.head_type or self.tail_type) and (
             has_other_types or None in (self.head_type, self.tail_type)

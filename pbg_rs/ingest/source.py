@@ -33,7 +33,7 @@ class Source:
     schema: Schema
     options: ReadOptions
     is_text: bool = False
-    is_delimited: bool = False
+    format: str = ""
     headings: Sequence[str] = ()
     first_rows: Sequence[Sequence[str]] = ()
     positions: Positions = field(default_factory=dict)

@@ -69,7 +69,9 @@ def read_table(
     may_be_empty += types if "head" in optional else ()
     schema = Schema(tuple(roles), tuple(optional), types, may_be_empty, ragged)
     source = Source(str(path), schema, ReadOptions(_by_role(columns, schema), **reading))
-    table = pa.Table.from_batches(formats.read(source, path))
+    batches = formats.read(source, path)
+    formats.refuse_unused_flags(source.options.flags, [source])
+    table = pa.Table.from_batches(batches)
     if source.may_have_comments:
         names = [*find_names(table[roles[0]].filter(table["commented"]).to_pylist())]
         is_named = pc.is_in(table[roles[0]], pa.array(names, pa.string()))

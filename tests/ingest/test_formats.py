@@ -20,6 +20,27 @@ _:b1 <http://ex.org/p> _:b2. # another\r
 """
 
 
+@pytest.mark.parametrize(
+    ("data", "flags", "message"),
+    [
+        (NTRIPLES, {"type_columns": [1, 3]}, "--type-columns does not apply to .*RDF"),
+        ('["a", "b"]', {"trim": False}, "--no-trim does not apply to .*JSON Lines"),
+        (table(EDGES), {"skip": 1}, "--skip does not apply to the train table"),
+        ("A:1,B:1,x,y", {"type_prefix": ":", "type_columns": [3, 4]}, "both give types"),
+        ("1,2\n", {"columns": [1, 2], "weight_column": 2}, "one column two roles"),
+    ],
+    ids=["types", "trim", "skip", "types twice", "a column twice"],
+)
+def test_a_flag_that_cannot_take_effect_is_refused(imported, data, flags, message):
+    with pytest.raises(UserError, match=message):
+        imported(data, **flags)
+
+
+def test_a_flag_may_be_for_only_one_of_the_inputs(imported):
+    run = imported(text(EDGES, "~"), test=table(EDGES[:1]), separator="~")
+    assert (run.edges(), run.edges("test")) == (sorted(EDGES), EDGES[:1])
+
+
 class TestNTriples:
     def test_literals_are_dropped_and_counted(self, imported):
         run = imported(gzip.compress(NTRIPLES.encode("utf-8-sig")))
@@ -172,6 +193,10 @@ class TestOpenKE:
         assert run.edges() == [("New York", "r", "b"), ("b", "s", "c")]
         assert run.edges("test") == [("c", "r", "New York")]
         assert imported(folder / "train2id.txt").edges() == run.edges()
+
+    def test_its_columns_cannot_be_chosen(self, imported, folder):
+        with pytest.raises(UserError, match=r"--columns does not apply to .*OpenKE"):
+            imported(folder, columns=[1, 3, 2])
 
     @pytest.mark.parametrize(
         ("name", "content", "message"),

@@ -76,3 +76,5 @@ def test_parquet(tmp_path):
     assert rows(read_table(tmp_path / "rows", TRIPLE, optional=["tail"]), TRIPLE)[:4] == EDGES
     with pytest.raises(UserError, match="rows, row 5: the tail is empty"):
         read_table(tmp_path / "rows", TRIPLE)
+    with pytest.raises(UserError, match="--separator does not apply"):
+        read_table(tmp_path / "rows", TRIPLE, separator=",")

@@ -1,6 +1,6 @@
 """The one way into a user's file or table: whatever its format, batches with a column a role."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,40 @@ from pbg_rs.ingest.formats import columnar, delimited, json_lines, matrix_market
 from pbg_rs.ingest.source import Source
 from pbg_rs.ingest.values import check_values
 
-_TEXT_FORMATS = (rdf, matrix_market, json_lines)
+_TEXT_FORMATS = {"RDF": rdf, "Matrix Market": matrix_market, "JSON Lines": json_lines}
+_COLUMN_FLAGS = ("--columns", "--type-columns", "--label-column", "--weight-column")
+_TEXT_FLAGS = ("--skip", "--encoding")
+# Delimited text can use every flag.
+_USABLE_FLAGS = {
+    "in memory": (*_COLUMN_FLAGS, "--no-header"),
+    "Parquet": _COLUMN_FLAGS,
+    "JSON Lines": (*_TEXT_FLAGS, *_COLUMN_FLAGS, "--no-header"),
+    "Matrix Market": (*_TEXT_FLAGS, "--label-column", "--weight-column"),
+    "RDF": _TEXT_FLAGS,
+    "OpenKE": _TEXT_FLAGS,
+}
 
 
 def read(source: Source, item: Any) -> Iterator[Batch]:
-    """The sound rows of a path or a table, in order. Reading fills in the rest of `source`."""
+    """The sound rows of a path or a table, in order. This sets `source.format` at once, and
+    reading the rows fills in the rest of `source`."""
+    source.format, batches = _open(source, item)
+    return _sound_rows(source, batches)
+
+
+def refuse_unused_flags(flags: Sequence[str], sources: Sequence[Source]) -> None:
+    """A flag is for all of a command's inputs, so it is enough that one can use it."""
+    for flag in flags:
+        if not any(flag in _USABLE_FLAGS.get(source.format, flags) for source in sources):
+            raise UserError(
+                f"{flag} does not apply to {sources[0].name}, which is {sources[0].format}. Leave "
+                "it out."
+            )
+
+
+def _sound_rows(source: Source, batches: Iterator[Batch]) -> Iterator[Batch]:
     is_empty = True
-    for batch in filter(len, in_threads(partial(check_values, source), _parse(source, item))):
+    for batch in filter(len, in_threads(partial(check_values, source), batches)):
         is_empty = False
         yield batch
     if is_empty:
@@ -25,18 +52,16 @@ def read(source: Source, item: Any) -> Iterator[Batch]:
         raise UserError(f"{source.name} has no rows{dropped and ', after dropping ' + dropped}.")
 
 
-def _parse(source: Source, item: Any) -> Iterator[Batch]:
+def _open(source: Source, item: Any) -> tuple[str, Iterator[Batch]]:
     if not isinstance(item, Path):
-        return columnar.read_frame(source, item)
+        return "in memory", columnar.read_frame(source, item)
     if item.is_dir() or columnar.is_parquet(item):
-        return columnar.read_parquet(source, item)
+        return "Parquet", columnar.read_parquet(source, item)
     if openke.recognises(item):
-        return openke.read(source, item)
-    return _parse_text(source, item)
-
-
-def _parse_text(source: Source, path: Path) -> Iterator[Batch]:
-    sample, lines = text.sample_lines(source, text.read_lines(source, path))
-    start = sample["text"].to_pylist()
-    kind = next((kind for kind in _TEXT_FORMATS if kind.recognises(source, start)), delimited)
-    return kind.read(source, sample, lines) if start else iter(())
+        return "OpenKE", openke.read(source, item)
+    sample, lines = text.sample_lines(source, text.read_lines(source, item))
+    first_lines = sample["text"].to_pylist()
+    for name, reader in _TEXT_FORMATS.items():
+        if reader.recognises(source, first_lines):
+            return name, reader.read(source, sample, lines)
+    return "delimited", delimited.read(source, sample, lines) if first_lines else iter(())

@@ -31,7 +31,6 @@ def read(source: Source, sample: Batch, lines: Iterator[Batch]) -> Iterator[Batc
     width = max([layout.width, *(at + 1 for at, role in enumerate(roles) if role in may_be_empty)])
     rows = [row.fields + [""] * (width - len(row.fields)) for row in usual]
     source.locate(first.fields if layout.header else (), rows, source.place(first.line))
-    source.is_delimited = True
     source.may_have_stray_spaces = options.trim is None and not layout.dialect.trim
     if not has_columns(source.headings, _KGTK_HEADINGS):
         _note_doubts(source, layout)
