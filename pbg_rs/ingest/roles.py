@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
+
 from pbg_rs.errors import UserError
 from pbg_rs.ingest.columns import EDGES, ENDS, TRIPLE, is_attribute, quote_row
 
@@ -30,6 +32,12 @@ def contradiction(heads: Column, relations: Column, tails: Column) -> str | None
             return f"the relations would have the {role}' names"
 
     head_count, relation_count, tail_count = (len({*names}) for names in (heads, relations, tails))
+    are_all_numbered = are_numbered and _are_all(_INTEGER, heads) and _are_all(_INTEGER, tails)
+    # A graph with about as many relations as entities is rare, and its two ends look alike.
+    are_as_many = relation_count > max(20, 0.8 * min(head_count, tail_count))
+    if are_all_numbered and are_as_many and _differ_in_spread(heads[1:], tails[1:]):
+        return "there would be as many relations as entities, and the tails are unlike the heads"
+
     # Ratings and counts are also the numbers of the first few heads.
     may_be_ratings = _are_all(_INTEGER, tails) and head_count >= max(9, 2 * tail_count)
     if ends >= (0.6 if may_be_ratings else 0.1):
@@ -77,6 +85,15 @@ def refusal(
 def _overlap(one: Column, other: Column) -> float:
     """The share of all their names that two columns both have."""
     return len({*one} & {*other}) / len({*one, *other})
+
+
+def _differ_in_spread(one: Column, other: Column) -> bool:
+    """Whether two columns of numbers are distributed differently, by well more than chance would
+    explain. The gap is the Kolmogorov-Smirnov statistic."""
+    first, second = (np.sort(np.array(column, float)) for column in (one, other))
+    both = np.concatenate([first, second])
+    gap = np.abs(first.searchsorted(both, "right") - second.searchsorted(both, "right")).max()
+    return bool(gap / len(one) > 0.2 + 1.5 / len(one) ** 0.5)
 
 
 def share_numbers(heads: Column, tails: Column) -> bool:

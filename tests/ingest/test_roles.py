@@ -21,6 +21,8 @@ TRIPLES = random_edges(40, 12)
 PAIRS = sorted({(head, tail) for head, _, tail in TRIPLES})
 NUMBERED = [(head[1:], tail[1:]) for head, tail in PAIRS]
 TWO_KINDS = [(head, str(100 + int(tail))) for head, tail in NUMBERED]
+DENSE = sorted({(head[1:], tail[1:]) for head, _, tail in random_edges(150, 31)})
+SPARSE = [(str(n), str(300 + n * 37 % 101)) for n in range(100)]
 
 
 @pytest.fixture
@@ -64,6 +66,11 @@ MISFITS = {
     "signs": (with_more(NUMBERED, lambda n: (-1) ** n), plain(NUMBERED)),
     "ratings": (with_more(TWO_KINDS, rating), plain(TWO_KINDS)),
     "ratings and times": (with_more(TWO_KINDS, rating, time), plain(TWO_KINDS)),
+    "counts in the range of the names": (
+        with_more(DENSE, lambda n: 1 + (n % 29) ** 3 // 800),
+        plain(DENSE),
+    ),
+    "seconds from the start": (with_more(SPARSE, lambda n: 900 + 7 * n), plain(SPARSE)),
     "an unknown header": ([("who", "whom", "cost"), *with_more(PAIRS, rating)], plain(PAIRS)),
     "a note beside the ends": (
         [("note", "from", "to"), *((f"seen {n}", *pair) for n, pair in enumerate(PAIRS))],
@@ -117,6 +124,7 @@ def test_every_advice_gives_the_edge_that_it_shows(command, save, kind):
         [(h[1:], r[1:], t[1:]) for h, r, t in TRIPLES],
         [(h[1:], r[1:], str(100 + int(t[1:]))) for h, r, t in TRIPLES],
         [(str(n % 4), str(n), str(n * n % 3)) for n in range(20)],
+        [(head, str(n % 40), tail) for n, (head, tail) in enumerate(DENSE)],
         [(f"e{n % 3}", f"r{n}", f"e{n % 2}") for n in range(20)],
         [("0", str(n), str(10 + n)) for n in range(6)],
         [("0", "0", "1")],
@@ -125,6 +133,7 @@ def test_every_advice_gives_the_edge_that_it_shows(command, save, kind):
         "numbers",
         "two kinds of numbers",
         "many numbered relations",
+        "numbers from one range",
         "many relations",
         "one head",
         "one row",
