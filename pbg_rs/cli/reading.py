@@ -19,6 +19,9 @@ def _flags(
     header: Annotated[bool | None, Option(help="Whether the first row names the columns.")] = None,
     quotes: Annotated[bool | None, Option(help="Whether double quotes enclose fields.")] = None,
     trim: Annotated[bool | None, Option(help="Whether to strip spaces around fields.")] = None,
+    comments: Annotated[
+        bool | None, Option(help="Whether a whole row that starts with '# ' is a comment.")
+    ] = None,
     skip: Annotated[int | None, Option(help="Lines to pass over at the top of each file.")] = None,
     encoding: Annotated[str | None, Option(help="Such as cp1252. [default: utf-8]")] = None,
 ) -> None:

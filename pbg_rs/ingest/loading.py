@@ -91,25 +91,51 @@ def create_triples(db: duckdb.DuckDBPyConnection, loaded: list[Loaded]) -> None:
     folders = (*SPLITS, *(split + FALSE for split in SPLITS))
     db.execute(f"CREATE TYPE folder AS ENUM {folders}")
     db.execute(f"CREATE VIEW triples AS {_union([_select(db, one) for one in loaded])}")
-    for one in loaded:
-        if one.source.may_have_comments:
-            _drop_comments(db, one)
+    marked = [one for one in loaded if one.source.may_have_comments]
+    for table in (one.table for one in marked):  # so that none is evidence for another
+        db.execute(f"CREATE TABLE {table}_marked AS FROM {table} WHERE commented")
+        db.execute(f"DELETE FROM {table} WHERE commented")
+    for one in marked:
+        _judge_marked_rows(db, one)
     for split in dict.fromkeys(one.split for one in loaded):
         if not db.sql(f"FROM triples WHERE folder = '{split}' LIMIT 1").fetchall():
             raise UserError(f"--{split} has no rows but comments, or rows that are labelled false.")
 
 
-def _drop_comments(db: duckdb.DuckDBPyConnection, loaded: Loaded) -> None:
-    """A row that starts like a comment is an edge if its head is some edge's tail."""
-    comments = f"FROM {loaded.table} WHERE commented AND head NOT IN (SELECT tail FROM triples)"
-    [(count, example)] = db.sql(f"SELECT count(*), min(head) {comments}").fetchall()
-    if count:
-        db.execute(f"DELETE {comments}")
-        loaded.source.dropped["comment"] += count
-        logger.warning(
-            "%s: %s row(s) that have every field are dropped as comments, such as that of %r.",
-            *(loaded.source.name, f"{count:,}", example),
+def _judge_marked_rows(db: duckdb.DuckDBPyConnection, loaded: Loaded) -> None:
+    """A whole row that starts with `# ` is an edge if other rows have its first name. It is a
+    comment if they have that name without the mark, or have none of its names."""
+    source, marked = loaded.source, f"{loaded.table}_marked"
+    rows = f"(SELECT *, name AS relation_name FROM {marked} JOIN relation_names USING (relation))"
+    if "relation" not in source.positions:
+        rows = f"(SELECT *, '' AS relation_name FROM {marked})"
+    first = "relation_name" if source.leading_role == "relation" else source.leading_role
+    db.execute(f"""
+        CREATE OR REPLACE TABLE judged AS
+        WITH marked AS (SELECT *, {first} AS first, ltrim({first}, '# ') AS unmarked FROM {rows}),
+        wanted AS (SELECT unnest([head, tail, unmarked]) AS name FROM marked),
+        known AS (
+            FROM wanted SEMI JOIN triples ON name = head
+            UNION FROM wanted SEMI JOIN triples ON name = tail
+            UNION SELECT name FROM relation_names SEMI JOIN triples USING (relation)
         )
+        SELECT *, first IN (FROM known) AS is_edge, unmarked NOT IN (FROM known) AND (
+            head IN (FROM known) OR tail IN (FROM known) OR relation_name IN (FROM known)
+        ) AS may_be_edge FROM marked
+    """)
+    [(count, example, doubtful)] = db.sql(
+        "SELECT count(*), min(first), min(first) FILTER (may_be_edge) FROM judged WHERE NOT is_edge"
+    ).fetchall()
+    if doubtful:
+        raise UserError(
+            f"{source.name}: the row that starts with {doubtful[:60]!r} could be an edge or a "
+            "comment. Import with --no-comments to keep such rows, or with --comments to drop them."
+        )
+    if count:
+        source.dropped["comment"] += count
+        logger.warning("%s: %d whole row(s) taken for comments: %r", source.name, count, example)
+    columns = ", ".join(db.table(marked).columns)
+    db.execute(f"INSERT INTO {loaded.table} SELECT {columns} FROM judged WHERE is_edge")
 
 
 def _list_inputs(inputs: Mapping[str, Any]) -> dict[str, list[Any]]:

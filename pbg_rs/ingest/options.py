@@ -25,6 +25,7 @@ class ReadOptions:
     header: bool | None = None
     quotes: bool | None = None
     trim: bool | None = None
+    comments: bool | None = None
     skip: int = 0
     encoding: str = "utf-8"
     type_prefix: str | None = None
@@ -39,7 +40,7 @@ class ReadOptions:
         roles = [role for role, column in self.columns.items() if column != NO_COLUMN]
         return [_COLUMN_FLAGS.get(role, "--columns") for role in roles] + [
             f"--no-{name}" if value is False else f"--{name}"
-            for name in ("separator", "header", "quotes", "trim", "skip", "encoding")
+            for name in ("separator", "header", "quotes", "trim", "comments", "skip", "encoding")
             if (value := getattr(self, name)) != getattr(ReadOptions, name)
         ]
 

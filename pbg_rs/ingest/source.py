@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pbg_rs.errors import UserError
 from pbg_rs.ingest import roles
 from pbg_rs.ingest.batches import Batch
-from pbg_rs.ingest.columns import EDGES, Positions, Schema, is_attribute, quote_row
+from pbg_rs.ingest.columns import EDGES, TRIPLE, Positions, Schema, is_attribute, quote_row
 from pbg_rs.ingest.options import ReadOptions
 
 _MEND_OR_SKIP = "Mend the row, or drop all such rows with --skip-bad-rows"
@@ -45,6 +45,11 @@ class Source:
     dropped: Counter[str] = field(default_factory=Counter)
     blank_node_suffix: str = ""
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def leading_role(self) -> str | None:
+        """The role of the first column, if it holds names."""
+        return next((r for r in (*TRIPLE, "entity") if self.positions.get(r) == 0), None)
 
     @property
     def columns(self) -> dict[str, str]:

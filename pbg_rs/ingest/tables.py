@@ -73,8 +73,9 @@ def read_table(
     formats.refuse_unused_flags(source.options.flags, [source])
     table = pa.Table.from_batches(batches)
     if source.may_have_comments:
-        names = [*find_names(table[roles[0]].filter(table["commented"]).to_pylist())]
-        is_named = pc.is_in(table[roles[0]], pa.array(names, pa.string()))
+        leading = table[source.leading_role]
+        names = [*find_names(leading.filter(table["commented"]).to_pylist())]
+        is_named = pc.is_in(leading, pa.array(names, pa.string()))
         table = table.filter(pc.or_(pc.invert(table["commented"]), is_named))
     if ragged:
         table = _one_a_row(table, source, last)

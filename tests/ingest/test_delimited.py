@@ -189,11 +189,23 @@ def test_every_row_is_accounted_for(imported):
     }
 
 
-def test_a_name_may_look_like_a_comment(imported, caplog):
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0)])
+def test_a_name_may_look_like_a_comment(imported, order):
     edges = [("# of cells", "r", "a"), ("a", "r", "# of cells")]
-    run = imported(text([*edges, ("# a", "r", "left out")]))
-    assert (run.edges(), run.dropped) == (edges, {"comment": 1})
-    assert "'# a'" in caplog.text
+    rows = [("head", "relation", "tail"), *edges, ("# a", "r", "# a"), ("# x", "more", "# y")]
+    run = imported(text([[row[at] for at in order] for row in rows]))
+    assert (run.edges(), run.dropped) == (edges, {"comment": 2})
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["a,r,b\n# of cells,r,c\n", "a,b\n# of cells,b\n", "rel,src,dst\nr,a,b\n# of cells,b,c\n"],
+)
+def test_a_row_that_may_be_an_edge_or_a_comment_needs_a_decision(imported, content):
+    with pytest.raises(UserError, match=r"'# of cells'.*--no-comments.*--comments"):
+        imported(content)
+    assert len(imported(content, comments=False).edges()) == 2
+    assert imported(content, comments=True).dropped == {"comment": 1}
 
 
 def test_a_file_name_is_neither_a_pattern_nor_sql(imported, save):

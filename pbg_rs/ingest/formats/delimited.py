@@ -83,7 +83,7 @@ def _equal(rows: Batch, fields: list[str]) -> np.ndarray:
 
 def _drop_comments(source: Source, layout: Layout, rows: Batch, width: int) -> Batch:
     """Outside KGTK, a name may be a hashtag. One may even be "# of cells", so a row that starts
-    with an entity and has every field is only marked."""
+    with such a name and has every field is only marked `commented`, for the graph to judge."""
 
     def starts(mark: str) -> np.ndarray:
         return pc.starts_with(rows["text"], mark).to_numpy(zero_copy_only=False)
@@ -93,13 +93,14 @@ def _drop_comments(source: Source, layout: Layout, rows: Batch, width: int) -> B
     is_comment = starts("#" if is_kgtk else "# ") | (is_spaced and starts("% "))
     if width > 1 and (counts == 1).any():
         is_comment |= (counts == 1) & (starts("#") | starts("%"))
-    may_be_row = np.zeros(len(rows), bool)
-    is_name_first = 0 in (source.positions.get("head"), source.positions.get("entity"))
-    if is_comment.any() and is_name_first and not (is_kgtk or is_spaced):
-        may_be_row = is_comment & (counts == width)
-        source.may_have_comments |= bool(may_be_row.any())
-    rows = rows.append_column("commented", pa.array(may_be_row))
-    return source.drop(rows, is_comment & ~may_be_row, "comment")
+    is_whole, are_comments = is_comment & (counts == width), source.options.comments
+    may_be_name = are_comments is None and source.leading_role and not (is_kgtk or is_spaced)
+    in_doubt = is_whole & bool(may_be_name)
+    if in_doubt.any():
+        source.may_have_comments = True
+    is_kept = is_whole if are_comments is False else in_doubt
+    rows = rows.append_column("commented", pa.array(in_doubt))
+    return source.drop(rows, is_comment & ~is_kept, "comment")
 
 
 def _note_doubts(source: Source, layout: Layout) -> None:
