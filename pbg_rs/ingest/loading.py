@@ -157,7 +157,8 @@ def _list_inputs(inputs: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 
 def _is_row(item: Any) -> bool:
-    return isinstance(item, list | tuple | np.ndarray) and all(map(np.isscalar, item[:1]))
+    values = [*item.values()] if isinstance(item, Mapping) else item
+    return isinstance(values, list | tuple | np.ndarray) and all(map(np.isscalar, values[:1]))
 
 
 def _load(

@@ -63,6 +63,13 @@ class Source:
         """Find the roles' columns, given the headings (if any) and the first rows."""
         schema, chosen = self.schema, self.options.columns
         fields = headings or rows[0]
+        # Only in delimited text can a row be the header.
+        may_be_header = not headings and self.format != "delimited" and self.options.header is None
+        if may_be_header and schema.match_header(fields):
+            raise UserError(
+                f"{place}: the first row, {quote_row(fields)}, looks like a header. Leave it out, "
+                "or give --no-header if it is data."
+            )
         positions, self.by_position = schema.locate(fields, bool(headings), chosen, place)
         if positions and schema == EDGES and "label" not in chosen:
             positions = self._find_labels(positions, headings, [*zip(*rows, strict=False)])
@@ -89,7 +96,7 @@ class Source:
             is_spare = at not in positions.values() and not (heading and is_attribute(heading))
             if is_guessed and heading.lower() == "label" and {*column} <= {*roles.LABELS}:
                 otherwise = f"--columns {positions['head'] + 1},{at + 1},{positions['tail'] + 1}"
-            elif is_spare and self.is_text and {*column} == {"1", "-1"}:
+            elif is_spare and {*column} == {"1", "-1"}:
                 otherwise = "--label-column none"
             else:
                 continue

@@ -78,6 +78,17 @@ class TestJsonLines:
         with pytest.raises(UserError, match=":1: '# edges' is not a JSON object"):
             imported('# edges\n{"src": "a", "dst": "b"}\n')
 
+    @pytest.mark.parametrize(
+        ("usual", "late"),
+        [
+            (["a", "r", "b"], ["a", "x", "r", "b"]),
+            ({"src": "a", "dst": "b"}, {"src": "a", "dst": "c", "weight": 3}),
+        ],
+    )
+    def test_a_field_that_comes_late_is_not_overlooked(self, imported, usual, late):
+        with pytest.raises(UserError, match=r":201: .* a field that the first rows lack"):
+            imported("\n".join(map(json.dumps, [usual] * 200 + [late])))
+
     def test_numbers_and_dates_stay_as_written(self, imported):
         run = imported('{"src": 1.10, "dst": "2024-01-01"}\n{"src": "a", "dst": 7}\n')
         assert run.edges() == [("1.10", "edge", "2024-01-01"), ("a", "edge", "7")]
@@ -116,6 +127,21 @@ class TestColumnar:
         assert mixed.edges() == [("1", "edge", "b"), ("a", "edge", "1"), ("b", "edge", "2")]
         weighted = imported(np.array([[0, 1, 0.5], [1, 2, 3]]), weight_column=3)
         assert weighted.weights() == {("0", "1"): 0.5, ("1", "2"): 3}
+
+    def test_a_list_of_dicts_has_a_row_for_each(self, imported):
+        rows = [{"dst": "ab", "src": "cd"}, {"src": "ef", "dst": "ab"}]
+        assert imported(rows).edges() == [("cd", "edge", "ab"), ("ef", "edge", "ab")]
+
+    def test_a_header_in_a_list_never_becomes_an_edge(self, imported):
+        rows = [("head", "relation", "tail"), *EDGES]
+        with pytest.raises(UserError, match=r"looks like a header.*--no-header"):
+            imported(rows)
+        assert imported(rows, header=False).edges() == sorted(rows)
+
+    def test_categories_as_polars_hands_them_over(self, imported):
+        relation = pa.DictionaryArray.from_arrays([0], pa.array(["r"], pa.string_view()))
+        data = pa.table({"head": ["a"], "relation": relation, "tail": ["b"]})
+        assert imported(data).edges() == [("a", "r", "b")]
 
     def test_bytes_are_read_as_text(self, imported):
         data = table([[name.encode() for name in edge] for edge in EDGES])
@@ -162,6 +188,7 @@ class TestColumnar:
         [
             (table([(1.0, "r", 2)]), "holds double"),
             (table(EDGES, ["source", "target", "thing"]), "--columns"),
+            (table([("a", "r", "b", 1), ("b", "r", "a", -1)], "hrty"), "--label-column"),
             (pa.table({"head": ["a"]}), "too few columns"),
             ([("a", "r", "b"), ("a", "b")], "should be a path"),
             (np.zeros((0, 3)), "no rows"),

@@ -1,7 +1,9 @@
 """Parquet files and folders, Arrow tables, data frames, arrays and lists of rows."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -17,6 +19,7 @@ from pbg_rs.ingest.source import Source
 _BATCH_ROWS = 2**16
 _SAMPLE_ROWS = 200
 _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.avro": "Iceberg"}
+_PANDAS_INDEX = re.compile("__index_level_")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -28,38 +31,40 @@ def is_parquet(path: Path) -> bool:
 
 
 def read_parquet(source: Source, path: Path) -> Iterator[Batch]:
-    try:
+    with parquet_batches(path) as batches:
+        yield from _select(source, batches, is_named=True)
+
+
+@contextmanager
+def parquet_batches(path: Path) -> Iterator[Iterator[Batch]]:
+    """The rows of a file or a folder. Within the block, Arrow's errors name the path."""
+
+    def batches() -> Iterator[Batch]:
         parts = _parts(path) if path.is_dir() else {path: {}}
-        names = [
+        headings = dict.fromkeys(
             name for part, keys in parts.items() for name in (*pq.read_schema(part).names, *keys)
-        ]
-        headings = _without_index(dict.fromkeys(names))
+        )
+        for part, keys in parts.items():
+            with pq.ParquetFile(part, page_checksum_verification=True) as file:
+                absent = headings.keys() - file.schema_arrow.names
+                for batch in file.iter_batches(_BATCH_ROWS):
+                    for name in absent:
+                        batch = batch.append_column(name, pa.repeat(keys.get(name), len(batch)))
+                    yield batch.select([*headings])
 
-        def batches() -> Iterator[Batch]:
-            for part, keys in parts.items():
-                with pq.ParquetFile(part, page_checksum_verification=True) as file:
-                    for batch in file.iter_batches(_BATCH_ROWS):
-                        held = dict(zip(batch.column_names, batch.columns, strict=True))
-                        yield pa.record_batch(
-                            {
-                                h: held[h] if h in held else pa.repeat(keys.get(h), len(batch))
-                                for h in headings
-                            }
-                        )
-
-        yield from _select(source, headings, batches())
+    try:
+        yield batches()
     except (pa.ArrowException, OSError) as error:
         raise UserError(f"{path} cannot be read as Parquet: {error}") from None
 
 
 def read_frame(source: Source, frame: Any) -> Iterator[Batch]:
     try:
-        if isinstance(frame, np.ndarray | Sequence):
-            table, headings = _from_rows(frame), []
-        else:
-            table = pa.table(frame)
-            table = table.select(headings := _without_index(table.column_names))
-        yield from _select(source, headings, table.to_batches(_BATCH_ROWS))
+        is_named = not isinstance(frame, np.ndarray | Sequence)
+        if not is_named and len(frame) and isinstance(frame[0], Mapping):
+            frame, is_named = pa.Table.from_struct_array(pa.array(frame)), True
+        table = pa.table(frame) if is_named else _from_rows(frame)
+        yield from _select(source, table.to_batches(_BATCH_ROWS), is_named)
     except (pa.ArrowException, KeyError, TypeError, ValueError) as error:
         raise UserError(
             f"{source.name} should be a path, a data frame, an Arrow table, or an array or a list "
@@ -91,11 +96,6 @@ def _parts(folder: Path) -> dict[Path, dict[str, str | None]]:
     return parts
 
 
-def _without_index(names: Iterable[str]) -> list[str]:
-    """pandas hands over its index as a column."""
-    return [name for name in names if not name.startswith("__index_level_")]
-
-
 def _from_rows(rows: Any) -> pa.Table:
     if not len(rows):
         return pa.table({})
@@ -122,21 +122,22 @@ def _from_list(values: Sequence[Any]) -> pa.Array:
     return pa.array([str(v) if isinstance(v, int) else v for v in values] if is_mixed else values)
 
 
-def _select(source: Source, headings: list[str], batches: Iterable[Batch]) -> Iterator[Batch]:
+def _select(source: Source, batches: Iterable[Batch], is_named: bool) -> Iterator[Batch]:
     def numbered() -> Iterator[tuple[int, Batch]]:
         number = 1
         for batch in filter(len, batches):
+            batch = batch.drop_columns([*filter(_PANDAS_INDEX.match, batch.column_names)])
             if number == 1:
-                _locate(source, headings, batch)
+                _locate(source, batch.column_names if is_named else [], batch)
             yield number, batch
             number += len(batch)
 
-    def as_text(item: tuple[int, Batch]) -> Batch:
+    def select(item: tuple[int, Batch]) -> Batch:
         number, batch = item
         columns = {role: _as_text(source, role, batch[at]) for role, at in source.positions.items()}
         return pa.record_batch({"line": np.arange(number, number + len(batch)), **columns})
 
-    return in_threads(as_text, numbered())
+    return in_threads(select, numbered())
 
 
 def _locate(source: Source, headings: list[str], first: Batch) -> None:
@@ -158,4 +159,6 @@ def _as_text(source: Source, role: str, column: pa.Array) -> pa.Array:
         )
     if isinstance(kind, pa.BaseExtensionType) or pa.types.is_timestamp(kind):
         return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
+    if pa.types.is_dictionary(column.type):  # Arrow cannot cast those of polars in one step
+        return column.dictionary.cast(pa.string()).take(column.indices)
     return column.cast(pa.string())

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -40,9 +41,24 @@ def read(source: Source, sample: Batch, lines: Iterator[Batch]) -> Iterator[Batc
         for role, key in wanted.items():
             values = [_as_text(record.get(key)) for record in records]
             batch = batch.append_column(role, pa.array(values, pa.string()))
-        bad = pa.array([not record for record in records], pa.bool_())
-        batch = source.reject(batch, bad, lambda row: f"{row['text'][:200]!r} is not a JSON object")
-        yield batch.drop_columns("text")
+        late = set().union(*records).difference(keys)
+        late = {key for key in late if _would_take_a_role(source, keys, key)}
+        bad = np.array([not record or not late.isdisjoint(record) for record in records], bool)
+        yield source.reject(batch, bad, _fault).drop_columns("text")
+
+
+def _would_take_a_role(source: Source, keys: list[Any], key: Any) -> bool:
+    """Whether the file would be read in another way if its first rows had this key too."""
+    fields, is_named = [*map(str, [*keys, key])], bool(source.headings)
+    positions, _ = source.schema.locate(fields, is_named, source.options.columns, source.name)
+    return positions != source.positions
+
+
+def _fault(row: dict[str, Any]) -> str:
+    fault = (
+        "has a field that the first rows lack" if _parse(row["text"]) else "is not a JSON object"
+    )
+    return f"{row['text'][:200]!r} {fault}"
 
 
 def _parse(line: str) -> dict[Any, Any]:
