@@ -25,7 +25,7 @@ _BLOCK = MAX_LINE  # so that only a block's last line can be too long
 _SAMPLE_LINES = 200
 _NO_DATA = r"^[ \t,;]*$|^[#%] "
 _TOO_LONG = f"the line is over the limit of {MAX_LINE:,} characters"
-_NAME_ENCODING = "Name its encoding, as in --encoding cp1252 or --encoding utf-16"
+_NAME_ENCODING = "Save it as UTF-8, or name its encoding: --encoding cp1252 or --encoding utf-16"
 _BOM = "\ufeff"
 # Arrow checks a stream to its end. DuckDB does not, and Python's bz2 drops a damaged later stream.
 _COMPRESSIONS = {"gzip": rb"\x1f\x8b", "zstd": rb"\x28\xb5\x2f\xfd|P\*M\x18", "bz2": rb"BZh\d1AY"}
