@@ -12,7 +12,7 @@ from pbg_rs.errors import UserError
 from pbg_rs.ingest import checks, naming, numbering
 from pbg_rs.ingest.growth import EarlierGraph, NoGraph, type_flags
 from pbg_rs.ingest.holdout import Holdout, hold_out
-from pbg_rs.ingest.loading import FALSE, SPLITS, Loaded, create_triples, load_inputs
+from pbg_rs.ingest.loading import FALSE, SPLITS, LoadedSource, create_triples, load_inputs
 from pbg_rs.ingest.numbering import EntityType, RelationType
 from pbg_rs.ingest.options import ReadOptions
 from pbg_rs.ingest.partitioning import partition_types
@@ -45,7 +45,7 @@ def build_graph(request: Request, folder: Path) -> dict[str, Any]:
         typed = naming.name_types(loaded, earlier.relations, earlier.headed_types)
         weighted = earlier.is_weighted or any("weight" in one.sample for one in loaded)
         create_triples(db, loaded)
-        types, relations = _number(db, earlier, request.seed, typed)
+        types, relations = _assign_ids(db, earlier, request.seed, typed)
         checks.check_guesses(db, [one.source for one in loaded])
         checks.warn_of_lookalikes(db)
 
@@ -78,7 +78,7 @@ def build_graph(request: Request, folder: Path) -> dict[str, Any]:
         }
 
 
-def _number(
+def _assign_ids(
     db: duckdb.DuckDBPyConnection, earlier: NoGraph, seed: int, typed: bool
 ) -> tuple[list[EntityType], list[RelationType]]:
     db.execute(f"CREATE VIEW kept_triples AS FROM triples WHERE folder <> 'train{FALSE}'")
@@ -90,12 +90,12 @@ def _number(
     return types, relations
 
 
-def _drop_rows(db: duckdb.DuckDBPyConnection, loaded: list[Loaded]) -> dict[str, Any]:
+def _drop_rows(db: duckdb.DuckDBPyConnection, loaded: list[LoadedSource]) -> dict[str, Any]:
     """Free the text, drop the duplicates, and account for every row."""
     dropped = sum((one.source.dropped for one in loaded), Counter[str]())
-    sound = len(db.view("triples"))
-    read = sound + dropped.total()
-    dropped["false in train"] = sound - len(db.view("kept_triples"))
+    valid = len(db.view("triples"))
+    read = valid + dropped.total()
+    dropped["false in train"] = valid - len(db.view("kept_triples"))
     for one in loaded:
         db.execute(f"DROP TABLE {one.table}")
     dropped["duplicate"] = _drop_duplicates(db)

@@ -55,9 +55,8 @@ def count_held_out_flaws(db: duckdb.DuckDBPyConnection, split: str) -> dict[str,
             (SELECT count(*) FROM held WHERE lhs NOT IN (FROM seen) OR rhs NOT IN (FROM seen)),
             (SELECT count(*) FROM held ANTI JOIN (SELECT DISTINCT rel FROM train) USING (rel))
     """).fetchall()
-    return dict(
-        zip(("repeated", "in_train", "unseen_entity", "unseen_relation"), counts, strict=True)
-    )
+    flaws = ("repeated", "in_train", "unseen_entity", "unseen_relation")
+    return dict(zip(flaws, counts, strict=True))
 
 
 def _is_in_doubt(db: duckdb.DuckDBPyConnection, row: FirstRow) -> bool:
@@ -75,7 +74,7 @@ def _is_in_doubt(db: duckdb.DuckDBPyConnection, row: FirstRow) -> bool:
         return True
     if any(map(str.isdecimal, words.values())):
         return False
-    return _are_only_words(db) or _is_only_stray(db, "relation" in words)
+    return _has_only_two_words(db) or _are_isolated_edges_rare(db, "relation" in words)
 
 
 def _shares_a_name(db: duckdb.DuckDBPyConnection, words: dict[str, str]) -> bool:
@@ -89,7 +88,7 @@ def _shares_a_name(db: duckdb.DuckDBPyConnection, words: dict[str, str]) -> bool
     return bool(db.execute(f"{query} LIMIT 1", words).fetchall())
 
 
-def _are_only_words(db: duckdb.DuckDBPyConnection) -> bool:
+def _has_only_two_words(db: duckdb.DuckDBPyConnection) -> bool:
     """Whether all entities but one row's two are numbers."""
     [(words, entities)] = db.sql(
         "SELECT count(*) FILTER (name NOT SIMILAR TO '[0-9]+'), count(*) FROM entities"
@@ -97,10 +96,10 @@ def _are_only_words(db: duckdb.DuckDBPyConnection) -> bool:
     return words == 2 < entities
 
 
-def _is_only_stray(db: duckdb.DuckDBPyConnection, has_relations: bool) -> bool:
+def _are_isolated_edges_rare(db: duckdb.DuckDBPyConnection, has_relations: bool) -> bool:
     """Whether edges that share no name with any other are so rare that one stands out."""
     lone_relation = "AND rel IN (SELECT rel FROM linked GROUP BY 1 HAVING count(*) = 1)"
-    [(strays, edges)] = db.sql(f"""
+    [(isolated, edges)] = db.sql(f"""
         WITH linked AS (SELECT DISTINCT lhs, rel, rhs FROM edges),
         leaves AS (
             SELECT id FROM (SELECT unnest([lhs, rhs]) AS id FROM linked)
@@ -110,7 +109,7 @@ def _is_only_stray(db: duckdb.DuckDBPyConnection, has_relations: bool) -> bool:
             lhs IN (FROM leaves) AND rhs IN (FROM leaves) {lone_relation if has_relations else ""}
         ), count(*) FROM linked
     """).fetchall()
-    return edges > 2 and 0 < strays <= 1 + edges // 100
+    return edges > 2 and 0 < isolated <= 1 + edges // 100
 
 
 def _check_spaces(db: duckdb.DuckDBPyConnection, table: str) -> None:

@@ -83,8 +83,8 @@ class Schema(NamedTuple):
     def locate(
         self, fields: Sequence[str], named: bool, chosen: Mapping[str, str], place: str
     ) -> tuple[Positions | None, bool]:
-        """Where the roles are, if a table's first row and the user's choice make that clear; and
-        whether it rests on the order of the columns alone."""
+        """Each role's column (None if unclear), and whether only the columns' order says so.
+        `fields` is the first row, a header if `named`; `chosen` has the flags' columns."""
         given = {
             role: _find(column, fields, named, place)
             for role, column in chosen.items()
@@ -100,6 +100,7 @@ class Schema(NamedTuple):
         # Types, labels and weights still apply: without them, rows would be misread.
         extras = (known or self.match(headings, self.named_only)).items()
         found = {role: at for role, at in extras if role not in chosen and at in free}
+        # First the flags, then a header in known words, and last the order of the columns.
         if given.keys() & self.roles[:3] and given.keys() >= {*self.required}:
             return {r: at for r, at in found.items() if r not in self.roles[:3]} | given, False
         if known and not self.may_hide_relation(headings, found | given):
@@ -109,13 +110,15 @@ class Schema(NamedTuple):
         roles = [role for role in self.roles if role not in given]
         positions = self._by_position(roles, [at for at in free if at not in taken])
         if positions is None or any(
-            found.get(role, at) != at or (at < len(headings) and _names_other(headings[at], role))
+            found.get(role, at) != at
+            or (at < len(headings) and _heads_another_role(headings[at], role))
             for role, at in positions.items()
         ):
             return None, True
         return {r: at for r, at in positions.items() if r not in chosen} | found | given, True
 
     def match(self, fields: Sequence[str], roles: Sequence[str] | None = None) -> Positions:
+        """The columns whose headings name roles."""
         unused = {_plain(name): place for place, name in reversed(list(enumerate(fields))) if name}
         found: Positions = {}
         for role in self.roles + self.named_only if roles is None else roles:
@@ -175,7 +178,7 @@ def key_of(heading: str) -> str | None:
     return key and key[1]
 
 
-def continues(heading: str, role: str) -> bool:
+def holds_more_of(heading: str, role: str) -> bool:
     """Whether a column holds more of a role's values: it is unnamed, or named as `type 2` is."""
     return _plain(heading).rstrip("0123456789") in ("", *_HEADINGS[role])
 
@@ -190,7 +193,7 @@ def quote_row(fields: Sequence[str]) -> str:
     return f"[{shown}{', ...' * (len(fields) > 15)}]"
 
 
-def _names_other(heading: str, role: str) -> bool:
+def _heads_another_role(heading: str, role: str) -> bool:
     return (is_heading(heading) or is_attribute(heading)) and _plain(heading) not in _HEADINGS[role]
 
 

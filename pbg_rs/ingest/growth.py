@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from pbg_rs.errors import UserError
-from pbg_rs.ingest.columns import END_TYPES
+from pbg_rs.ingest.columns import END_TYPES, ENDS
 from pbg_rs.ingest.naming import Pair
 from pbg_rs.ingest.numbering import ORDINAL_BITS, EntityType
 from pbg_rs.ingest.options import ReadOptions
@@ -56,13 +57,11 @@ class EarlierGraph(NoGraph):
             (name, (self.types[lhs].name, self.types[rhs].name))
             for name, lhs, rhs in manifest["relation_types"]
         ]
+        ends, types = itemgetter(*ENDS), itemgetter(*END_TYPES)
         self.headed_types = {
-            (source["columns"]["head"], source["columns"]["tail"]): (
-                edge["head_type"],
-                edge["tail_type"],
-            )
+            ends(source["columns"]): types(source["first_edge"])
             for source in manifest["sources"]
-            if "head_type" in (edge := source.get("first_edge", {})).keys() - source["columns"]
+            if "head_type" in source.get("first_edge", {}) and "head_type" not in source["columns"]
         }
 
     def recall(self, options: ReadOptions) -> ReadOptions:
@@ -97,11 +96,8 @@ class EarlierGraph(NoGraph):
                 entities = {"type": pa.repeat(kind.name, len(ids)), "name": names, "id": ids}
                 insert(db, "entities", entities)
         rows = [(name, *types, number) for number, (name, types) in enumerate(self.relations)]
-        insert(
-            db,
-            "relations",
-            dict(zip(db.table("relations").columns, zip(*rows, strict=True), strict=True)),
-        )
+        columns = zip(db.table("relations").columns, zip(*rows, strict=True), strict=True)
+        insert(db, "relations", dict(columns))
         folders = [*self._graph.splits.values(), *self._graph.false_splits.values()]
         for folder, bucket in itertools.product(folders, self._graph.buckets):
             chunks = -(-self._graph.bucket_size(folder, bucket) // _CHUNK_EDGES)

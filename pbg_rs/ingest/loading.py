@@ -31,7 +31,7 @@ _SAMPLE_ROWS = 20_000
 
 
 @dataclass
-class Loaded:
+class LoadedSource:
     """An input's table, and what is true of all its rows but is not in their columns."""
 
     split: str
@@ -63,11 +63,11 @@ def load_inputs(
     options: ReadOptions,
     given_flags: Sequence[str],
     earlier_entities: int,
-) -> list[Loaded]:
+) -> list[LoadedSource]:
     """Each split's files or frames. When they extend a graph, `options` may hold more than the
     `given_flags`."""
     db.execute("CREATE TABLE relation_names (relation UINTEGER, name VARCHAR)")
-    listed, loaded = _list_inputs(inputs), list[Loaded]()
+    listed, loaded = _list_inputs(inputs), list[LoadedSource]()
     # A blank node belongs to its file, but one file for each split is one document cut up.
     is_one_document = all(len(items) < 2 for items in listed.values())
     items = [(split, item) for split in listed for item in listed[split]]
@@ -78,14 +78,14 @@ def load_inputs(
         batches, table = formats.read(source, item), f"input_{number}"
         if number == len(items) - 1:
             formats.refuse_unused_flags(given_flags, [*(one.source for one in loaded), source])
-        loaded.append(Loaded(split, table, source, _load(db, table, source, batches)))
+        loaded.append(LoadedSource(split, table, source, _load(db, table, source, batches)))
         if split == "train":
             _check_roles(loaded[-1])
     _check_chosen_columns(loaded, options)
     return loaded
 
 
-def create_triples(db: duckdb.DuckDBPyConnection, loaded: list[Loaded]) -> None:
+def create_triples(db: duckdb.DuckDBPyConnection, loaded: list[LoadedSource]) -> None:
     """Its columns are folder, head, relation (as in `relation_names`), tail, weight, and head_type
     and tail_type ('' if untyped)."""
     folders = (*SPLITS, *(split + FALSE for split in SPLITS))
@@ -102,7 +102,7 @@ def create_triples(db: duckdb.DuckDBPyConnection, loaded: list[Loaded]) -> None:
             raise UserError(f"--{split} has no rows but comments, or rows that are labelled false.")
 
 
-def _judge_marked_rows(db: duckdb.DuckDBPyConnection, loaded: Loaded) -> None:
+def _judge_marked_rows(db: duckdb.DuckDBPyConnection, loaded: LoadedSource) -> None:
     """A whole row that starts with `# ` is an edge if other rows have its first name. It is a
     comment if they have that name without the mark, or have none of its names."""
     source, marked = loaded.source, f"{loaded.table}_marked"
@@ -214,7 +214,7 @@ def _encode_relations(db: duckdb.DuckDBPyConnection, names: pa.ChunkedArray) -> 
     return np.concatenate([chunk.indices for chunk in chunks]).astype(np.uint32) + first
 
 
-def _check_roles(loaded: Loaded) -> None:
+def _check_roles(loaded: LoadedSource) -> None:
     source, sample = loaded.source, loaded.sample
     if not (source.by_position and sample.get("relation")):
         return
@@ -224,7 +224,7 @@ def _check_roles(loaded: Loaded) -> None:
         raise roles.refusal(problem, source.first_rows, source.headings, samples)
 
 
-def _check_chosen_columns(loaded: list[Loaded], options: ReadOptions) -> None:
+def _check_chosen_columns(loaded: list[LoadedSource], options: ReadOptions) -> None:
     """Every training file needs the chosen weights, and some file the chosen labels."""
     for role in ("label", "weight"):
         lacking = [one for one in loaded if role not in one.source.positions]
@@ -243,7 +243,7 @@ def _union(selects: list[str]) -> str:
     return f"({_union(selects[:half])}) UNION ALL ({_union(selects[half:])})"
 
 
-def _select(db: duckdb.DuckDBPyConnection, loaded: Loaded) -> str:
+def _select(db: duckdb.DuckDBPyConnection, loaded: LoadedSource) -> str:
     positions, prefix = loaded.source.positions, loaded.source.options.type_prefix
 
     def variable(name: str, value: str) -> str:

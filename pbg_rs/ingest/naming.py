@@ -8,7 +8,7 @@ from pathlib import Path
 from pbg_rs.errors import UserError
 from pbg_rs.ingest import roles
 from pbg_rs.ingest.columns import END_TYPES, ENDS, NO_COLUMN, is_heading, key_of
-from pbg_rs.ingest.loading import Loaded
+from pbg_rs.ingest.loading import LoadedSource
 
 PLAIN_RELATION = "edge"
 
@@ -16,21 +16,23 @@ Pair = tuple[str, str]
 
 # Words for a kind of thing, and for the part that a thing plays in an edge. No rule tells them
 # apart: user and item are two kinds, but user and friend are one.
-_KINDS = """
+_KIND_WORDS = """
     account actor ad album app article artist author book brand business category chemical city
     client company compound country course customer device director disease doc document drug event
     film game gene genre group item job keyword location merchant movie news order page paper
     pathway patient person place player playlist post product protein query question recipe
     restaurant session shop skill song store student symptom tag team topic track user venue video
 """
-_PARTS = "parent child sender receiver recipient friend neighbor neighbour left right first second"
+_ROLE_WORDS = (
+    "parent child sender receiver recipient friend neighbor neighbour left right first second"
+)
 _SPLIT_WORD = re.compile(
     r"(?i)[-_.]?(?<![a-z])(train(ing)?|valid(ation)?|val|dev|test)(?![a-z])[-_.]?"
 )
 _SUFFIXES = re.compile(r"(\.[A-Za-z]\w{0,6})+$")
 
 
-def name_relations(loaded: Sequence[Loaded], earlier: Collection[str]) -> None:
+def name_relations(loaded: Sequence[LoadedSource], earlier: Collection[str]) -> None:
     """One relation for each training file, unless they are parts of one edge list."""
     unnamed = [one for one in loaded if "relation" not in one.source.positions]
     given = loaded[0].source.options.relation
@@ -64,13 +66,15 @@ def name_relations(loaded: Sequence[Loaded], earlier: Collection[str]) -> None:
 
 
 def name_types(
-    loaded: Sequence[Loaded], relations: Sequence[tuple[str, Pair]], headed: Mapping[Pair, Pair]
+    loaded: Sequence[LoadedSource],
+    relations: Sequence[tuple[str, Pair]],
+    headed_types: Mapping[Pair, Pair],
 ) -> bool:
     """Whether the graph has types. An earlier import gives its `relations` with their types, and
     the types that it found under each pair of headings."""
     options = loaded[0].source.options
-    relations, headed = list(relations), dict(headed)
-    is_refused = (
+    relations, headed_types = list(relations), dict(headed_types)
+    stays_untyped = (
         options.columns.get("head_type") == NO_COLUMN or ("", "") in dict(relations).values()
     )
     for one in loaded:
@@ -82,12 +86,14 @@ def name_types(
                 f"{one.source.name} gives the type of only one end of each edge. Name both columns "
                 "with --type-columns, or import with --type-columns none."
             )
-        elif not (is_refused or options.type_prefix or "head_type" in columns):
+        elif not (stays_untyped or options.type_prefix or "head_type" in columns):
             headings = columns["head"], columns["tail"]
-            fitting = {pair for name, pair in relations if one.relation in (None, name)}
-            own = one.source.types or (headed.get(headings) if one.source.headings else None)
+            relation_pairs = {pair for name, pair in relations if one.relation in (None, name)}
+            own = one.source.types or (headed_types.get(headings) if one.source.headings else None)
             one.types = (
-                own or _types_in_headings(one) or (fitting.pop() if len(fitting) == 1 else None)
+                own
+                or _types_in_headings(one)
+                or (relation_pairs.pop() if len(relation_pairs) == 1 else None)
             )
         if one.types:
             relations.append((one.relation or "", one.types))
@@ -100,7 +106,7 @@ def name_types(
     return True in typed or bool(options.type_prefix)
 
 
-def notes_on_types(first: Loaded) -> list[str]:
+def notes_on_types(first: LoadedSource) -> list[str]:
     """For a graph without types: signs that it may have some."""
     heads, tails = (first.sample[end] for end in ENDS)
     if heads and all(name.find("::") > 0 for name in heads + tails):
@@ -113,7 +119,7 @@ def notes_on_types(first: Loaded) -> list[str]:
     return []
 
 
-def _names_in_path(loaded: Loaded) -> tuple[str, str]:
+def _names_in_path(loaded: LoadedSource) -> tuple[str, str]:
     """The names of the file and of its folder, less any suffixes and the name of a split."""
     path = Path(loaded.source.name).absolute()
     stem, folder = (
@@ -122,7 +128,7 @@ def _names_in_path(loaded: Loaded) -> tuple[str, str]:
     return (stem, folder) if path.is_dir() or path.is_file() else ("", "")
 
 
-def _types_in_headings(loaded: Loaded) -> Pair | None:
+def _types_in_headings(loaded: LoadedSource) -> Pair | None:
     headings = [loaded.source.columns[end] for end in ENDS]
     spaces = [re.search(r"(?i):(?:start|end)_id\((.+)\)$", heading) for heading in headings]
     if spaces[0] and spaces[1]:  # Neo4j's
@@ -131,12 +137,14 @@ def _types_in_headings(loaded: Loaded) -> Pair | None:
         re.sub(r"(?<=...)[_ ]?(id|idx|index)$", "", h.strip("# ").lower()) for h in headings
     )
     words = [head, tail]
-    if head != tail and {*words} <= {*_KINDS.split()}:
+    if head != tail and {*words} <= {*_KIND_WORDS.split()}:
         return (head, tail) if all(map(key_of, headings)) or _share_numbers(loaded) else None
     are_alike = words[0][:3] == words[1][:3] or words[0] in words[1] or words[1] in words[0]
     starts = [word.split("_")[0] for word in words]  # as in from_user
-    are_parts = any(is_heading(word) or word in _PARTS.split() or len(word) < 3 for word in starts)
-    if not (are_alike or are_parts) and _share_numbers(loaded):
+    are_roles = any(
+        is_heading(word) or word in _ROLE_WORDS.split() or len(word) < 3 for word in starts
+    )
+    if not (are_alike or are_roles) and _share_numbers(loaded):
         flags = shlex.join(["--head-type", head, "--tail-type", tail])
         raise UserError(
             f"{loaded.source.name}: {headings[0]!r} and {headings[1]!r} have some of the same "
@@ -146,5 +154,5 @@ def _types_in_headings(loaded: Loaded) -> Pair | None:
     return None
 
 
-def _share_numbers(loaded: Loaded) -> bool:
+def _share_numbers(loaded: LoadedSource) -> bool:
     return roles.share_numbers(loaded.sample["head"], loaded.sample["tail"])

@@ -1,4 +1,4 @@
-"""Whether what columns hold suits the roles that their order gives them, and what else it suits."""
+"""Checks that columns hold what their roles need, and suggests flags where they do not."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -129,5 +129,13 @@ class Source:
             raise UserError(f"{self.place(row['line'])}: {why(row)}. {advice}.")
         return self.drop(batch, bad, "bad row")
 
+    def check_count(self, stated: int, found: int) -> None:
+        """For formats that say how many rows they have."""
+        if stated != found and not self.dropped["bad row"]:
+            raise UserError(
+                f"{self.name}: its first line promises {stated:,} rows, and {found:,} follow. If "
+                "the file is whole, correct that line."
+            )
+
     def place(self, line: int) -> str:
         return f"{self.name}:{line}" if self.is_text else f"{self.name}, row {line}"

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
 from pbg_rs.ingest import formats
-from pbg_rs.ingest.columns import END_TYPES, ENDS, Schema, continues
+from pbg_rs.ingest.columns import END_TYPES, ENDS, Schema, holds_more_of
 from pbg_rs.ingest.options import ReadOptions
 from pbg_rs.ingest.source import Source
 
@@ -78,7 +78,7 @@ def read_table(
         is_named = pc.is_in(leading, pa.array(names, pa.string()))
         table = table.filter(pc.or_(pc.invert(table["commented"]), is_named))
     if ragged:
-        table = _one_a_row(table, source, last)
+        table = _unnest(table, source, last)
     found = {
         role: (table[role] if role == "label" else table[role].fill_null("")).to_pylist()
         for role in source.positions
@@ -94,11 +94,11 @@ def _by_role(columns: Sequence[str | int], schema: Schema) -> dict[str, str]:
     return dict(zip(ENDS if is_edge_list else schema.roles, map(str, columns), strict=False))
 
 
-def _one_a_row(table: pa.Table, source: Source, role: str) -> pa.Table:
+def _unnest(table: pa.Table, source: Source, role: str) -> pa.Table:
     """A row for each filled field of the role: in its own column, or in a later one."""
     if "fields" in table.column_names and role not in source.options.columns:
         first = source.positions[role]
-        others = {at for at, name in enumerate(source.headings) if not continues(name, role)}
+        others = {at for at, name in enumerate(source.headings) if not holds_more_of(name, role)}
         others = {*others, *source.positions.values()} - {first}
         rows = table["fields"].to_pylist()
         items = [

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
 from pbg_rs.ingest.columns import Schema
-from pbg_rs.ingest.formats import columnar, delimited, text
+from pbg_rs.ingest.formats import columnar, text
 from pbg_rs.ingest.formats.dialect import Dialect, Row
 from pbg_rs.ingest.options import ReadOptions
 from pbg_rs.ingest.source import Source
@@ -78,7 +78,7 @@ def _read_text(path: Path, dimension: int) -> Vectors:
         numbers = pc.list_flatten(pc.list_slice(rows["fields"], 1, 1 + dimension))
         pieces.append(_as_floats(path, pc.utf8_trim_whitespace(numbers), dimension))
     if headings and re.fullmatch(rf"\d+ {dimension} *", headings[0].text):  # word2vec's format
-        delimited.check_count(source, int(headings[0].fields[0]), len(names))
+        source.check_count(int(headings[0].fields[0]), len(names))
     if dialect.separator == " ":
         names = [_ESCAPES.sub(_unescape, name) for name in names]
     return Vectors(names, None, np.concatenate(pieces))

@@ -1,4 +1,4 @@
-"""The one way into a user's file or table: whatever its format, batches with a column a role."""
+"""The one way into a user's file or table: whatever its format, batches of columns by role."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -26,10 +26,10 @@ _USABLE_FLAGS = {
 
 
 def read(source: Source, item: Any) -> Iterator[Batch]:
-    """The sound rows of a path or a table, in order. This sets `source.format` at once, and
+    """The valid rows of a path or a table, in order. This sets `source.format` at once, and
     reading the rows fills in the rest of `source`."""
     source.format, batches = _open(source, item)
-    return _sound_rows(source, batches)
+    return _valid_rows(source, batches)
 
 
 def refuse_unused_flags(flags: Sequence[str], sources: Sequence[Source]) -> None:
@@ -42,7 +42,7 @@ def refuse_unused_flags(flags: Sequence[str], sources: Sequence[Source]) -> None
             )
 
 
-def _sound_rows(source: Source, batches: Iterator[Batch]) -> Iterator[Batch]:
+def _valid_rows(source: Source, batches: Iterator[Batch]) -> Iterator[Batch]:
     is_empty = True
     for batch in filter(len, in_threads(partial(check_values, source), batches)):
         is_empty = False

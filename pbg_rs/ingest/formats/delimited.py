@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pbg_rs.errors import UserError
 from pbg_rs.ingest.batches import Batch, in_threads
 from pbg_rs.ingest.columns import has_columns, header_names, quote_row
 from pbg_rs.ingest.formats.dialect import MAX_FIELDS, field_at
@@ -33,7 +32,7 @@ def read(source: Source, sample: Batch, lines: Iterator[Batch]) -> Iterator[Batc
     source.locate(first.fields if layout.header else (), rows, source.place(first.line))
     source.may_have_stray_spaces = options.trim is None and not layout.dialect.trim
     if not has_columns(source.headings, _KGTK_HEADINGS):
-        _note_doubts(source, layout)
+        _record_guesses(source, layout)
     yield from select(source, layout, lines)
 
 
@@ -56,7 +55,7 @@ def _select(source: Source, layout: Layout, rows: Batch) -> Batch:
     positions, schema = source.positions, source.schema
     width = max(layout.width, max(positions.values()) + 1)
     if layout.header:
-        rows = source.drop(rows, _equal(rows, layout.header.fields), "repeated header")
+        rows = source.drop(rows, _rows_equal_to(rows, layout.header.fields), "repeated header")
     rows = _drop_comments(source, layout, rows, width)
 
     def miscount(row: dict) -> str:
@@ -73,7 +72,7 @@ def _select(source: Source, layout: Layout, rows: Batch) -> Batch:
     return pa.record_batch(dict(zip(kept.column_names, kept.columns, strict=True)) | columns)
 
 
-def _equal(rows: Batch, fields: list[str]) -> np.ndarray:
+def _rows_equal_to(rows: Batch, fields: list[str]) -> np.ndarray:
     same = rows["count"].to_numpy() == len(fields)
     for place, field in enumerate(fields):
         if same.any():
@@ -103,7 +102,8 @@ def _drop_comments(source: Source, layout: Layout, rows: Batch, width: int) -> B
     return source.drop(rows, is_comment & ~is_kept, "comment")
 
 
-def _note_doubts(source: Source, layout: Layout) -> None:
+def _record_guesses(source: Source, layout: Layout) -> None:
+    """Keep the first row for `checks.check_guesses`, and warn of quotes that stay in names."""
     options = source.options
     if options.header is None and not header_names(options.columns):
         line, fields, _ = layout.header or layout.rows[0]
@@ -115,13 +115,4 @@ def _note_doubts(source: Source, layout: Layout) -> None:
         logger.warning(
             "%s: quotes are kept as part of the names. If they enclose fields, use --quotes.",
             source.place(row.line),
-        )
-
-
-def check_count(source: Source, stated: int, found: int) -> None:
-    """For formats that say how many rows they have."""
-    if stated != found and not source.dropped["bad row"]:
-        raise UserError(
-            f"{source.name}: its first line promises {stated:,} rows, and {found:,} follow. If the "
-            "file is whole, correct that line."
         )

@@ -75,6 +75,6 @@ def _parse(line: str) -> dict[Any, Any]:
 
 
 def _as_text(value: object) -> str | None:
-    return (
-        value if isinstance(value, str) else str(value).lower() if isinstance(value, bool) else None
-    )
+    if isinstance(value, bool):
+        return str(value).lower()
+    return value if isinstance(value, str) else None

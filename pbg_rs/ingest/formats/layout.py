@@ -34,10 +34,9 @@ def detect_layout(source: Source, sample: Batch) -> Layout:
     header = _find_header(source, rows, width)
     width = len(header.fields) if header else width
     end = header.line if header else _end_of_title(rows, width)
-    rows = [row for row in rows if row.line > end]
-    return Layout(
-        dialect, header, [r for r in rows if not _is_comment(r, width)] or rows, width, end
-    )
+    below = [row for row in rows if row.line > end]
+    data = [row for row in below if not _is_comment(row, width)]
+    return Layout(dialect, header, data or below, width, end)
 
 
 def _detect_dialect(source: Source, sample: Batch) -> Dialect:
@@ -85,9 +84,12 @@ def _check_rows_not_quoted(source: Source, lines: Batch) -> None:
 
 
 def _detect_separator(source: Source, lines: Batch) -> str:
+    """The one that gives a header, or else the most rows of one width."""
+    # For each: the share of rows of the usual width, and whether that is wide enough.
     schema, fits = source.schema, {}
     is_list = len(schema.roles) == 1 and not source.options.columns
-    for separator in ("\t", ",", ";", "|", " ", "::")[: 4 if len(schema.required) == 1 else None]:
+    within_names = () if len(schema.required) == 1 else (" ", "::")  # one name may be a whole row
+    for separator in ("\t", ",", ";", "|", *within_names):
         rows = Dialect(separator, _has_quotes(lines, separator)).rows(lines)
         if any(_is_header(source, row, rows) for row in rows[:_MAX_TITLE_ROWS]):
             return separator
@@ -123,12 +125,13 @@ def _is_header(source: Source, row: Row, rows: list[Row]) -> bool:
         return has_columns(row.fields, names)
     if (found := source.schema.match_header(row.fields)) is None:
         return _is_numbered_frame(row, rows) and "head" not in source.schema.may_be_empty
-    # node1 heads a column, but is an entity if other rows have it, and this row's relation.
     elsewhere = {field for other in rows if other.fields != row.fields for field in other.fields}
     if source.schema.may_hide_relation(row.fields, found):
+        # With an unknown word in it, a header must come first and share no name with the data.
         width = _usual_width(rows)
         full = [other for other in rows if len(other.fields) == width and may_be_data(other.text)]
         return [row] == full[:1] and not elsewhere.intersection(filter(None, row.fields))
+    # node1 heads a column, but is an entity if other rows have it and this row's other names.
     names = [*filter(_NAME_LIKE.fullmatch, row.fields)]
     is_edge = elsewhere.intersection(names) and set(row.fields).difference(names) <= elsewhere
     return bool(source.options.header) or not is_edge
@@ -146,6 +149,7 @@ def _find_header(source: Source, rows: list[Row], width: int) -> Row | None:
     full = [row for row in rows if len(row.fields) >= width and not _is_comment(row, width)]
     header = next((row for row in rows[:_MAX_TITLE_ROWS] if _is_header(source, row, rows)), None)
     if header and header.fields[0] in ("#", "%") and len(header.fields) == width + 1:
+        # As in "# source target", where the mark is not a heading.
         header = header._replace(fields=header.fields[1:])
     if header is None or (full and len(header.fields) < width and header.line > full[0].line):
         return full[0] if source.options.header and full else None

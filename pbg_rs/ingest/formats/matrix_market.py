@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
 from pbg_rs.ingest.batches import Batch
-from pbg_rs.ingest.columns import ENDS
 from pbg_rs.ingest.formats import delimited
 from pbg_rs.ingest.formats.dialect import Dialect
 from pbg_rs.ingest.formats.layout import Layout
@@ -37,8 +36,6 @@ def read(source: Source, sample: Batch, lines: Iterator[Batch]) -> Iterator[Batc
         found += len(batch)
         yield batch
         if banner[2].lower() == "symmetric":
-            mirrored = batch.filter(pc.not_equal(*(batch[end] for end in ENDS)))
-            yield mirrored.rename_columns({"head": "tail", "tail": "head"}).select(
-                batch.column_names
-            )
-    delimited.check_count(source, entries, found)
+            rows = batch.filter(pc.not_equal(batch["head"], batch["tail"]))
+            yield rows.rename_columns({"head": "tail", "tail": "head"}).select(rows.column_names)
+    source.check_count(entries, found)

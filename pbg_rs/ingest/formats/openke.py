@@ -58,12 +58,8 @@ def _read_names(edges: Source, path: Path) -> Batch:
         # The name may hold the separator, so no CSV dialect fits.
         parts = pc.extract_regex(lines["text"], rf"^(?P<name>.*\S)\s+(?P<id>{_NUMBER})\s*$")
         source.reject(lines, parts.is_null(), lambda _: "expected a name and then its number")
-        columns = [
-            lines["line"],
-            parts.field("name").cast(pa.large_string()),
-            _numbers(parts.field("id")),
-        ]
-        batches.append(pa.record_batch(columns, names=["line", "name", "id"]))
+        name, number = parts.field("name").cast(pa.large_string()), _numbers(parts.field("id"))
+        batches.append(pa.record_batch({"line": lines["line"], "name": name, "id": number}))
     if not any(map(len, batches)):
         raise UserError(f"{path} has no rows.")
     return _sort_distinct(source, _sort_distinct(source, pa.concat_batches(batches), "name"), "id")
@@ -86,7 +82,7 @@ def _counted_lines(source: Source, path: Path) -> Iterator[Batch]:
             stated, lines = int(first), lines[1:]
         found += len(lines)
         yield lines
-    delimited.check_count(source, found if stated is None else stated, found)
+    source.check_count(found if stated is None else stated, found)
 
 
 def _numbers(digits: pa.Array) -> np.ndarray:
