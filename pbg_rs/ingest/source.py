@@ -33,12 +33,13 @@ class Source:
     schema: Schema
     options: ReadOptions
     is_text: bool = False
-    format: str = ""
+    format: str = ""  # as messages name it
     headings: Sequence[str] = ()
     first_rows: Sequence[Sequence[str]] = ()
     positions: Positions = field(default_factory=dict)
     by_position: bool = False  # neither a heading nor a flag says where the ends are
     types: tuple[str, str] | None = None  # of all heads, and of all tails
+    starts_with_header: bool = False  # the first row of the batches is no data
     first_row: FirstRow | None = None
     may_have_stray_spaces: bool = False
     may_have_comments: bool = False  # rows marked `commented`, which only the graph can judge
@@ -62,14 +63,15 @@ class Source:
     def locate(self, headings: Sequence[str], rows: Sequence[Sequence[str]], place: str) -> None:
         """Find the roles' columns, given the headings (if any) and the first rows."""
         schema, chosen = self.schema, self.options.columns
+        if not headings and self.format != "delimited":  # which has looked for its header already
+            if self.options.header is None and schema.match_header(rows[0]):
+                raise UserError(
+                    f"{place}: the first row, {quote_row(rows[0])}, looks like a header. Give "
+                    "--header if it is one, or --no-header if it is data."
+                )
+            if self.options.header:
+                headings, rows, self.starts_with_header = rows[0], rows[1:] or rows, True
         fields = headings or rows[0]
-        # Only in delimited text can a row be the header.
-        may_be_header = not headings and self.format != "delimited" and self.options.header is None
-        if may_be_header and schema.match_header(fields):
-            raise UserError(
-                f"{place}: the first row, {quote_row(fields)}, looks like a header. Leave it out, "
-                "or give --no-header if it is data."
-            )
         positions, self.by_position = schema.locate(fields, bool(headings), chosen, place)
         if positions and schema == EDGES and "label" not in chosen:
             positions = self._find_labels(positions, headings, [*zip(*rows, strict=False)])

@@ -137,6 +137,8 @@ class TestColumnar:
         with pytest.raises(UserError, match=r"looks like a header.*--no-header"):
             imported(rows)
         assert imported(rows, header=False).edges() == sorted(rows)
+        for data in (rows, "\n".join(map(json.dumps, rows))):
+            assert imported(data, header=True).edges() == sorted(EDGES)
 
     def test_categories_as_polars_hands_them_over(self, imported):
         relation = pa.DictionaryArray.from_arrays([0], pa.array(["r"], pa.string_view()))

@@ -1,5 +1,6 @@
 """The one way into a user's file or table: whatever its format, batches of columns by role."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -16,9 +17,9 @@ _COLUMN_FLAGS = ("--columns", "--type-columns", "--label-column", "--weight-colu
 _TEXT_FLAGS = ("--skip", "--encoding")
 # Delimited text can use every flag.
 _USABLE_FLAGS = {
-    "in memory": (*_COLUMN_FLAGS, "--no-header"),
+    "in memory": (*_COLUMN_FLAGS, "--header", "--no-header"),
     "Parquet": _COLUMN_FLAGS,
-    "JSON Lines": (*_TEXT_FLAGS, *_COLUMN_FLAGS, "--no-header"),
+    "JSON Lines": (*_TEXT_FLAGS, *_COLUMN_FLAGS, "--header", "--no-header"),
     "Matrix Market": (*_TEXT_FLAGS, "--label-column", "--weight-column"),
     "RDF": _TEXT_FLAGS,
     "OpenKE": _TEXT_FLAGS,
@@ -43,7 +44,9 @@ def refuse_unused_flags(flags: Sequence[str], sources: Sequence[Source]) -> None
 
 
 def _valid_rows(source: Source, batches: Iterator[Batch]) -> Iterator[Batch]:
-    is_empty = True
+    is_empty, batches = True, filter(len, batches)
+    if first := next(batches, None):
+        batches = itertools.chain([first[1:] if source.starts_with_header else first], batches)
     for batch in filter(len, in_threads(partial(check_values, source), batches)):
         is_empty = False
         yield batch

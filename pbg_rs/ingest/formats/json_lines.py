@@ -49,7 +49,7 @@ def read(source: Source, sample: Batch, lines: Iterator[Batch]) -> Iterator[Batc
 
 def _would_take_a_role(source: Source, keys: list[Any], key: Any) -> bool:
     """Whether the file would be read in another way if its first rows had this key too."""
-    fields, is_named = [*map(str, [*keys, key])], bool(source.headings)
+    fields, is_named = [*map(str, [*(source.headings or keys), key])], bool(source.headings)
     positions, _ = source.schema.locate(fields, is_named, source.options.columns, source.name)
     return positions != source.positions
 
