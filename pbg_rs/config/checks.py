@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-import attr
 from torchbiggraph.losses import LOSS_FUNCTIONS
 from torchbiggraph.model import COMPARATORS, DYNAMIC_OPERATORS, OPERATORS
 
-from pbg_rs.config.schema import INIT_VECTORS, Config
+from pbg_rs.config.schema import DEFAULTS, INIT_VECTORS, Config
 from pbg_rs.errors import UserError, suggest
 from pbg_rs.models import MODELS, build_model, options_of, stock
 from pbg_rs.models.base import Model
@@ -21,9 +20,6 @@ CLUSTER_KEYS = (
     "distributed_tree_init_order",
     "timeout",
 )
-
-_DEFAULTS = {field.name: field.default for field in attr.fields(Config)}
-_DEFAULTS["freeze"] = []
 
 
 def refuse_conflicts(config: Config) -> None:
@@ -49,8 +45,8 @@ def why_only_pbg_can_train(config: Config) -> str | None:
 
 def _unused(config: Config, keys: str, reason: str) -> Iterator[str]:
     for key in keys.split():
-        if getattr(config, key) != _DEFAULTS[key]:
-            yield f"{key} has no effect {reason}. Remove it, or set it to {_DEFAULTS[key]}."
+        if getattr(config, key) != DEFAULTS[key]:
+            yield f"{key} has no effect {reason}. Remove it, or set it to {DEFAULTS[key]}."
 
 
 def _names(config: Config) -> Iterator[str]:
@@ -94,7 +90,7 @@ def _model(config: Config) -> Iterator[str]:
         foreign = [
             key for key in options_of(other) if not name or key not in options_of(MODELS[name])
         ]
-        keys = " ".join(key for key in foreign if key in _DEFAULTS)
+        keys = " ".join(key for key in foreign if key in DEFAULTS)
         yield from _unused(config, keys, f"with {name or 'the operators of PBG'}")
     if name is None:
         yield from _unused(config, "constraint_weight", "with the operators of PBG")

@@ -177,3 +177,7 @@ class Config(_WithModelKeys):
     def operator(self) -> str | None:
         """The name of our model, or None if the relations use PBG's own operators."""
         return next((r.operator for r in self.relations if r.operator in MODELS), None)
+
+
+DEFAULTS: dict[str, Any] = {field.name: field.default for field in attr.fields(Config)}
+DEFAULTS["freeze"] = []

@@ -9,10 +9,12 @@ import numpy as np
 
 from pbg_rs.inference.scorer import Projected, Scorer
 from pbg_rs.inference.trained import Trained, group_by
+from pbg_rs.kernels.memory import aligned_rows
 from pbg_rs.machine import usable_cores
 from pbg_rs.storage.edges import Edges
 
 BLOCK_FLOATS = 2**19  # of candidates' vectors, and of scores
+_MERGED_QUERIES = 1024  # few enough that every core gets some
 
 Summary = TypeVar("Summary")
 
@@ -44,7 +46,7 @@ def scan(
     `summarize` runs on worker threads, once for each block; what it returns is yielded in a fixed
     order. Each partition is read once. `only` narrows each type's candidates to some indexes.
     """
-    groups = group_queries(trained, queries, side)
+    groups = {kind: _merged(own) for kind, own in group_queries(trained, queries, side).items()}
     return scan_groups(trained, groups, summarize, only, block_floats)
 
 
@@ -57,6 +59,20 @@ def group_queries(trained: Trained, queries: Edges, side: int) -> dict[str, list
         group = Group(scorer, places, scorer.queries(anchors[places]))
         groups.setdefault(trained.graph.relations[relation].types[side], []).append(group)
     return groups
+
+
+def _merged(groups: list[Group]) -> list[Group]:
+    """One group for all relations, if they differ only in their queries' projections."""
+    scorer, model = groups[0].scorer, groups[0].scorer.model
+    is_shared = model.reciprocal and model.shares_candidates and not model.link_uses_relation
+    if not is_shared or model.has_offset or any(group.scorer.model != model for group in groups):
+        return groups
+    places = np.concatenate([group.places for group in groups])
+    rows = np.concatenate([group.projected.rows for group in groups])
+    aligned = aligned_rows(*rows.shape)[:, : rows.shape[1]]
+    aligned[:] = rows
+    runs = [slice(at, at + _MERGED_QUERIES) for at in range(0, len(places), _MERGED_QUERIES)]
+    return [Group(scorer, places[run], Projected(aligned[run])) for run in runs]
 
 
 def scan_groups(

@@ -174,6 +174,10 @@ class Model:
         return (projected[..., :-1], projected[..., -1]) if self.has_offset else (projected, 0)
 
     @property
+    def link_uses_relation(self) -> bool:
+        return type(self).link is not Model.link
+
+    @property
     def has_soft_norm(self) -> bool:
         """Whether a cap on entities was lifted, so that a penalty may stand in for it."""
         return self.max_norm is None and self.default_max_norm is not None

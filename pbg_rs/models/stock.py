@@ -225,6 +225,10 @@ class Stock(Model):
             measured = measured.clip(min=float(_SMALLEST_SQUARE)) ** 0.5
         return offset + self.metric.sign * measured
 
+    @property
+    def link_uses_relation(self) -> bool:
+        return False
+
     def n3(self, entities: Array) -> Array:
         is_complex = self.operator == "complex_diagonal"
         return cubed_moduli(*halves(entities)) if is_complex else super().n3(entities)

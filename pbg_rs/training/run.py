@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from pbg_rs.config.checks import refuse_conflicts
-from pbg_rs.config.schema import Config
+from pbg_rs.config.schema import DEFAULTS, Config
 from pbg_rs.errors import UserError
 from pbg_rs.inference.gpu import require_device
 from pbg_rs.ingest.datasets import ensure_dataset
@@ -28,7 +28,7 @@ from pbg_rs.training.steps.base import Rates
 _PATH_KEYS = ("entity_path", "edge_paths", "checkpoint_path", "init_path", "init_vectors")
 _MACHINE_KEYS = ("workers", "device", "distributed_init_method", "timeout")
 _LOCAL_KEYS = (*_PATH_KEYS, *_MACHINE_KEYS, "verbose", "tensorboard")
-_GRADIENT_FLOOR = 1 / 32
+_GRADIENT_FLOOR = 1 / 8
 
 
 class Diverged(UserError):
@@ -135,7 +135,9 @@ class Run:
 
     @property
     def settings_digest(self) -> str:
-        return hashlib.sha256(repr(self.shared_values).encode()).hexdigest()[:16]
+        """It stays the same when a later release adds a key."""
+        chosen = {k: v for k, v in self.shared_values.items() if v != DEFAULTS[k]}
+        return hashlib.sha256(repr(sorted(chosen.items())).encode()).hexdigest()[:16]
 
     def ends_epochs(self, version: int, interval: int | None) -> bool:
         """Whether a version ends a multiple of that many epochs."""
