@@ -41,7 +41,7 @@ class Embeddings:
         self, columns: Sequence[str | int] | None = None, **options: Any
     ) -> "Embeddings":
         """The same model, told how to read files: `encoding`, `separator`, `header`, `quotes`,
-        `trim` and `skip` as for import, and the `columns` to use of any file but labels."""
+        `comments`, `trim` and `skip` as for import, and the `columns` of any file but labels."""
         told = copy.copy(self)
         told._columns, told._reading = columns or (), options
         return told
@@ -58,7 +58,7 @@ class Embeddings:
         def pairs_of(source: File | Mapping[str, str]) -> list[tuple[str, str]]:
             if isinstance(source, Mapping):
                 return list(source.items())
-            table = self._read(source, ["entity", "text"], columns, ragged=True)
+            table = self._read(source, ["entity", "text"], columns, ragged=True, shares_flags=True)
             if not self._names.among(table["entity"]):
                 advice = " If the names come second, give --columns 2,1."
                 raise UserError(
@@ -293,6 +293,7 @@ class Embeddings:
         from pbg_rs.ingest.tables import read_table
 
         columns = self._columns if columns is None else columns
+        schema.setdefault("shares_flags", bool(self._names.labels or self._names.relation_labels))
         return read_table(
             file, roles, columns=columns, find_names=self._names.among, **schema, **self._reading
         )

@@ -46,6 +46,7 @@ def read_table(
     ragged: bool = False,
     columns: Sequence[str | int] = (),
     find_names: Callable[[list[str]], Collection[str]] = lambda _: (),
+    shares_flags: bool = False,
     **reading: Any,
 ) -> FileRows:
     """Read a file in any format that an import reads.
@@ -58,7 +59,8 @@ def read_table(
     An `optional` role may be missing from the file, and so from the result, or (but for label)
     empty in some rows. With `ragged`, a row has any number of fields for the last role, and gives
     a row for each. A row that looks like a comment is kept if `find_names` finds its first field.
-    `columns` and `reading` are the flags that say how to read a file.
+    `columns` and `reading` are the flags that say how to read a file. One that its format cannot
+    use is refused, unless the file `shares_flags` with others.
 
     A header in unknown words is returned as a row: report names that the graph lacks with
     `FileRows.place`.
@@ -70,7 +72,8 @@ def read_table(
     schema = Schema(tuple(roles), tuple(optional), types, may_be_empty, ragged)
     source = Source(str(path), schema, ReadOptions(_by_role(columns, schema), **reading))
     batches = formats.read(source, path)
-    formats.refuse_unused_flags(source.options.flags, [source])
+    if not shares_flags:
+        formats.refuse_unused_flags(source.options.flags, [source])
     table = pa.Table.from_batches(batches)
     if source.may_have_comments:
         leading = table[source.leading_role]

@@ -49,6 +49,8 @@ class CheckpointWriter:
         self._config = {**self._pbg_config, **own_config}
         self._lock: Lock | None = None
         self._is_described = False
+        # By type, the indexes of entities that were given vectors, and so need no training edge.
+        self.given: Mapping[str, np.ndarray] = {}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -156,7 +158,9 @@ class CheckpointWriter:
             stored = ModelFile(model_file(self.folder, version)).arrays(checkpoint.UNTRAINED)
             if stored:
                 return Untrained.from_arrays(stored, self._graph)
-        return find_untrained(self._graph, self._edge_folders, self._config)
+        entities, relations = find_untrained(self._graph, self._edge_folders, self._config)
+        others = {kind: np.setdiff1d(entities[kind], given) for kind, given in self.given.items()}
+        return Untrained(entities | others, relations)
 
 
 def _state_dict_key(public_name: str) -> str:

@@ -35,7 +35,8 @@ class BucketTrainer:
     def __init__(self, run: Run, shared: SharedParameters, workers: Workers) -> None:
         self._run, self._workers = run, workers
         self._grouping, self._step = Grouping(run), _make_step(run, shared)
-        self._prepared: dict[Chunk, tuple[Sampler, Any]] = {}
+        self._samplers: dict[Chunk, Sampler] = {}
+        self._known: dict[Bucket, Any] = {}
         self.initial_loss: float | None = None  # for each edge, before any training
 
     def train(
@@ -46,9 +47,9 @@ class BucketTrainer:
         after_round: Callable[[float, float], None],
     ) -> Stats:
         run = self._run
-        sampler, known = self._prepared.get(chunk) or self._prepare(chunk)
+        sampler, known = self._prepare(chunk)
         if run.resources.keeps_edges:
-            self._prepared[chunk] = sampler, known
+            self._samplers[chunk], self._known[chunk.bucket] = sampler, known
         rng = np.random.default_rng([run.config.seed, version, *chunk.bucket])
         sampler, order = shuffled(sampler, rng)
         if not len(order):
@@ -77,20 +78,26 @@ class BucketTrainer:
         return edges.take(self._split(chunk, edges.size)[1])
 
     def _prepare(self, chunk: Chunk) -> tuple[Sampler, Any]:
-        run, (path, bucket, number) = self._run, chunk
-        edges = self._read(chunk)
-        trained = self._split(chunk, edges.size)[0]
-        edges = edges.take(trained)
-        weights = run.graph.bucket_weights(run.edge_folders[path], bucket, number, run.chunks)
-        sampler = self._grouping.sampler(
-            bucket, edges, None if weights is None else weights[trained]
-        )
+        run, bucket = self._run, chunk.bucket
+        if chunk in self._samplers:
+            return self._samplers[chunk], self._known[bucket]
+        edges, weights = self._trained(chunk)
+        sampler = self._grouping.sampler(bucket, edges, weights)
+        if bucket in self._known:
+            return sampler, self._known[bucket]
         if not run.config.filter_negatives:
             return sampler, self._step.index_triples([], 0)
         # Negatives come from the bucket's partitions, so only its edges can be among them.
-        everything = itertools.product(range(len(run.edge_folders)), [bucket], range(run.chunks))
-        pieces = (edges if other == chunk else self._read(Chunk(*other)) for other in everything)
+        chunks = itertools.product(range(len(run.edge_folders)), [bucket], range(run.chunks))
+        pieces = (edges if other == chunk else self._trained(Chunk(*other))[0] for other in chunks)
         return sampler, self._step.index_triples(pieces, sum(run.bucket_sizes[bucket]))
+
+    def _trained(self, chunk: Chunk) -> tuple[Edges, np.ndarray | None]:
+        """The edges that are not withheld, and their weights."""
+        run, (path, bucket, number), edges = self._run, chunk, self._read(chunk)
+        weights = run.graph.bucket_weights(run.edge_folders[path], bucket, number, run.chunks)
+        trained = self._split(chunk, edges.size)[0]
+        return edges.take(trained), None if weights is None else weights[trained]
 
     def _read(self, chunk: Chunk) -> Edges:
         run, (path, bucket, number) = self._run, chunk

@@ -37,6 +37,7 @@ class Start:
             self._vectors = InitVectors(
                 local_path(config.init_vectors), run.graph, config.dimension
             )
+            run.writer.given = self._vectors.indexes
 
     def _open_donor(self) -> None:
         run, folder = self._run, self._bare_folder

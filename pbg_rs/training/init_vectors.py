@@ -38,6 +38,10 @@ class InitVectors:
             "%s has vectors for %s of the %s entities, and for %s other names.", path, *counts
         )
 
+    @property
+    def indexes(self) -> dict[str, np.ndarray]:
+        return {kind: self._indexes[self._types == kind] for kind in self._graph.counts}
+
     def places(self, key: Key) -> np.ndarray:
         """In a partition, of the entities that have a vector."""
         return self._indexes[self._are_in(key)] - self._graph.offsets[key[0]][key[1]]

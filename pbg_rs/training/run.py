@@ -32,7 +32,7 @@ _GRADIENT_FLOOR = 1 / 8
 
 
 class Diverged(UserError):
-    """A loss or a parameter is no longer finite, or the loss never fell."""
+    """A loss or a parameter is no longer finite."""
 
 
 class Run:

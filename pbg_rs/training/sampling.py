@@ -25,7 +25,11 @@ class Grouping:
         self._relations = np.arange(len(graph.relations))  # the first of each set
         self._set_of: np.ndarray | None = None
         if run.mixes_relations:
-            traits = np.stack([*graph.type_ids, self._all_negs, list(map(id, run.models))], axis=1)
+            _, operators = np.unique(
+                [r.operator for r in run.config.relations], return_inverse=True
+            )
+            operators = np.resize(operators, len(graph.relations))
+            traits = np.stack([*graph.type_ids, self._all_negs, operators], axis=1)
             _, self._relations, self._set_of = np.unique(traits, True, True, axis=0)
 
     def sampler(self, bucket: Bucket, edges: Edges, weights: np.ndarray | None) -> Sampler:

@@ -10,9 +10,13 @@ from pbg_rs.inference.evaluation import leave_out_trained, sample_edges
 from pbg_rs.inference.ranking import FILTERED, Ranker, metrics
 from pbg_rs.inference.trained import Trained
 from pbg_rs.training.callbacks import Callback, Pass
-from pbg_rs.training.run import Diverged, Run
+from pbg_rs.training.run import Run
 
 _EDGES_TO_JUDGE, _EPOCHS_TO_JUDGE = 10_000, 3
+
+
+class NothingLearnt(UserError):
+    pass
 
 
 class Best(NamedTuple):
@@ -76,7 +80,8 @@ class LossCheck(Callback):
 
     def __init__(self, run: Run) -> None:
         config = run.config
-        self._applies = config.lr > 0 and config.init_path is config.init_vectors is None
+        is_warm = config.init_path or config.init_vectors or any(run.folder.glob("*.v0.h5"))
+        self._applies = config.lr > 0 and not is_warm
 
     def review(self, done: Pass) -> None:
         if not (self._applies and (done.is_last or done.stop) and done.epochs):
@@ -86,7 +91,7 @@ class LossCheck(Callback):
         # A short run's loss is noisy, and may rise before it falls.
         is_long = len(done.epochs) >= _EPOCHS_TO_JUDGE and edges >= _EDGES_TO_JUDGE
         if start and lowest > start * (1 if is_long else 10):
-            raise Diverged(
+            raise NothingLearnt(
                 f"The loss began at {start:.4g} and never fell below {lowest:.4g}, so nothing was "
-                "learnt. It is best to start over, with another checkpoint_path."
+                "learnt. Start over with a lower lr and another checkpoint_path."
             )

@@ -29,6 +29,15 @@ def test_frozen_vectors_stay_bit_for_bit_while_the_rest_train(partitioned_graph,
     assert (states[0] != states[1]).any(axis=1).all()
 
 
+def test_an_entity_with_a_vector_needs_no_training_edge(tmp_path):
+    run = make_graph(tmp_path, [("cold", "r0", "e1"), ("colder", "r0", "e1"), *clustered_triples()])
+    file = write_vectors(tmp_path / "v", names=["cold"], vectors=VECTORS[:1])
+    model = pbg_rs.load(train(settings(run, tmp_path / "m", init_vectors=file)))
+    assert model.predict("cold", "r0")
+    with pytest.raises(UserError, match="colder"):
+        model.predict("colder", "r0")
+
+
 def test_a_frozen_type_keeps_what_init_path_gave_it(tmp_path):
     triples = [(f"a::{h}", r, f"b::{t}") for h, r, t in clustered_triples()]
     run = make_graph(tmp_path, triples, type_prefix="::")

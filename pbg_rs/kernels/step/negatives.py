@@ -16,7 +16,7 @@ DROPPED = np.float32(-1e30)  # the score of a negative that turned out to be tru
 
 
 class Negatives(NamedTuple):
-    """Those that replace the edge's LHS come first, and any loop last. A loss may write to any of the rows."""
+    """Those that replace the edge's LHS come first, and any loop last. A loss may write to them."""
 
     scores: Row
     corrections: Row  # the logarithm of how many entities each stands for
