@@ -14,6 +14,7 @@ from support import DIMENSION, clustered_triples, command, settings, train, writ
 import pbg_rs
 from pbg_rs.config.parsing import load_config
 from pbg_rs.ingest import import_graph
+from pbg_rs.models.recipes import model_of
 
 ROOT = Path(__file__).parents[1]
 
@@ -39,7 +40,7 @@ def test_the_manuals_first_commands_run_and_warn_of_nothing(tmp_path):
 def test_a_shipped_config_loads_without_its_data(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     config = load_config(path)
-    assert path.stem.startswith(f"{config.dataset}_{config.operator}")
+    assert path.stem.startswith(f"{config.dataset}_{model_of(config.relations[0].operator)}")
     assert config.checkpoint_path.endswith(path.stem) and not list(tmp_path.iterdir())
 
 

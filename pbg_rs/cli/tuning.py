@@ -16,6 +16,13 @@ def tune(
     trials: Annotated[
         int | None, typer.Option(min=1, help="Stop once the search has this many trials.")
     ] = None,
+    models: Annotated[
+        str | None,
+        typer.Option(help="Choose the model too: all, or a list such as complex,transh."),
+    ] = None,
+    train: Annotated[
+        bool, typer.Option("--train", help="Train the winner, within the same minutes.")
+    ] = False,
     search: Annotated[
         list[str] | None,
         typer.Option(help="KEY, KEY=LOW:HIGH or KEY=A,B,C. Default: the loss and the rates."),
@@ -28,17 +35,29 @@ def tune(
 ) -> None:
     """Search for better settings on the valid split, and write them as CONFIG_tuned.py."""
     import_extra("optuna", "tune")
-    from pbg_rs.tuning.search import Search
+    from pbg_rs.tuning.automatic import tune
 
-    best = Search(
-        config, overrides or (), keys=search or (), metric=metric, sample=sample, name=name
-    ).run(minutes, trials)
+    best = tune(
+        config,
+        overrides or (),
+        minutes=minutes,
+        trials=trials,
+        models=models.split(",") if models else (),
+        train=train,
+        keys=search or (),
+        metric=metric,
+        sample=sample,
+        name=name,
+    )
     if as_json:
         print_json(best)
         return
-    print_table(["key", "best"], [[key, str(value)] for key, value in best["settings"].items()])
+    settings = ({"model": best["model"]} if models else {}) | best["settings"]
+    print_table(["key", "best"], [[key, str(value)] for key, value in settings.items()])
     first = "" if best["first"] is None else f", from {best['first']:.4f} in the first"
-    print(
-        f"\nValid {metric} {best['best']:.4f} after {best['trials']} trials{first}. Run this again "
-        f"to search on. Next: torchbiggraph_train {shlex.quote(best['config'])}"
-    )
+    print(f"\nValid {metric} {best['best']:.4f} after {best['trials']} trials{first}.", end=" ")
+    if train:
+        print(f"Next: pbg-rs eval {shlex.quote(best['checkpoint'])}")
+    else:
+        step = f"torchbiggraph_train {shlex.quote(best['config'])}"
+        print(f"Run this again to search on. Next: {step}")

@@ -97,6 +97,7 @@ def _model(config: Config) -> Iterator[str]:
         for operator in {relation.operator for relation in config.relations}:
             build_model(operator, config.to_dict())
         return
+    yield from _unused(config, "random_operators", f"with {name}")
     if any(relation.operator != name for relation in config.relations):
         yield f"every relation must use {name} if one does: it also constrains the entities."
     for key in ("global_emb", "bias"):

@@ -35,6 +35,8 @@ def defaults_for(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
         defaults |= {key: value for key, value in suited.items() if key.endswith("_negatives")}
     if loss := LOSSES.get(given.get("loss_fn", defaults.get("loss_fn", config.loss_fn))):
         defaults |= loss.defaults(suited, follows_pbg=not has_own_negatives)
+        if given.get("limit_weight") is not None and "limit" in suited.keys() & loss.config_keys():
+            defaults["limit"] = suited["limit"]
         if has_own_negatives and loss.wants_corrections:
             defaults["loop_negatives"] = (
                 1.0  # as it stands for one entity, a loop is never too many

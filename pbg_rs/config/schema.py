@@ -62,6 +62,11 @@ class Config(_WithModelKeys):
         "Give each relation one set of parameters to rank tails and another to rank heads. PBG's "
         "dynamic operators always have both.",
     )
+    random_operators: bool = _key(
+        False,
+        "Start PBG's diagonal and complex operators at random, and not as the identity. It suits "
+        "symmetric relations.",
+    )
     mix_relations: bool = _key(
         True,
         "Let a batch mix relations, if the model is reciprocal and does not transform candidates.",

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pbg_rs.models.recipes import operator_of
+
 _TEMPLATE = '''\
 """Written by `pbg-rs import`. Edit it freely, and train with: torchbiggraph_train config.py"""
 
@@ -20,7 +22,9 @@ def config_text(manifest: Mapping[str, Any], init_path: str | None) -> str:
     """Users' names enter only through repr(), so none of them can become code."""
     layout = manifest["layout"]
     entities = [f"{key!r}: {fields!r}" for key, fields in layout["entities"].items()]
-    relations = [repr({**entry, "operator": manifest["model"]}) for entry in layout["relations"]]
+    relations = [
+        repr({**entry, "operator": operator_of(manifest["model"])}) for entry in layout["relations"]
+    ]
     code = {
         "entity_path": "str(HERE / 'graph')",
         "edge_paths": "[str(HERE / 'graph' / 'train')]",

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pbg_rs.errors import UserError, suggest
+from pbg_rs.errors import UserError
 from pbg_rs.ingest.build import Request, build_graph
 from pbg_rs.ingest.columns import choose_columns
 from pbg_rs.ingest.growth import EarlierGraph
@@ -16,14 +16,17 @@ from pbg_rs.ingest.options import ReadOptions
 from pbg_rs.ingest.partitioning import choose_partitions
 from pbg_rs.ingest.run_folder import RunFolder
 from pbg_rs.machine import usable_memory
-from pbg_rs.models import MODELS
-from pbg_rs.models.recipes import recipe
-from pbg_rs.storage.graph import MAX_PARTITIONS
+from pbg_rs.models import recipes
+from pbg_rs.storage.graph import MAX_PARTITIONS, Graph
+from pbg_rs.storage.traits import Traits
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "transh"
 
+_VALIDATIONS = 5
+_FEWEST_TO_VALIDATE = 500  # edges; fewer would choose a checkpoint by chance
+_MOST_ENTITIES_TO_VALIDATE = 200_000
 _SUMMARY_FIELDS = (
     "entities relations edges false weighted partitions rows held_out entity_types model "
     "fingerprint sources notes"
@@ -76,12 +79,12 @@ def import_graph(
     if old:
         model, settings = _inherit(old, run, model, partitions, valid_fraction + test_fraction)
     else:
-        model, settings = _known_model(model or DEFAULT_MODEL), {}
+        model, settings = recipes.known(model or DEFAULT_MODEL), {}
     if not overwrite:
         run.foresee_refusal(model, seed, partitions)
 
     def fitting_partitions(types: Sequence[EntityType], edges: int) -> int:
-        dimension = recipe(model, sum(kind.size for kind in types), edges)["dimension"]
+        dimension = recipes.dimension_for(model, sum(kind.size for kind in types))
         return partitions or choose_partitions(types, edges, dimension, usable_memory())
 
     inputs = {"train": train, "valid": valid, "test": test}
@@ -90,8 +93,7 @@ def import_graph(
 
     def build(draft: Path) -> dict[str, Any]:
         graph = build_graph(request, draft)
-        chosen = settings or recipe(model, graph["entities"], graph["edges"]["train"])
-        return graph | {"model": model, "settings": chosen}
+        return graph | {"model": model, "settings": settings or _settings(model, graph, draft)}
 
     manifest, status = run.write(build, old.model if old and old.trained else None, overwrite)
     _warn(manifest, partitions)
@@ -117,13 +119,14 @@ def _inherit(
     return old_model, settings
 
 
-def _known_model(model: str) -> str:
-    if model not in MODELS:
-        raise UserError(
-            f"There is no model {model!r}.{suggest(model, MODELS)} --model takes: "
-            f"{', '.join(MODELS)}."
-        )
-    return model
+def _settings(model: str, graph: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """The model's recipe for the graph, with validation where that costs little."""
+    traits = Traits.of(Graph(folder, graph["layout"]), folder / "train")
+    settings = recipes.recipe(model, traits)
+    unseen = graph["edges"].get("valid", 0) - graph["held_out"].get("valid", {}).get("in_train", 0)
+    if unseen >= _FEWEST_TO_VALIDATE and traits.entities <= _MOST_ENTITIES_TO_VALIDATE:
+        settings["validate_every"] = -(-settings["num_epochs"] // _VALIDATIONS)
+    return settings
 
 
 def _check_numbers(partitions: int | None, seed: int, holdout: Holdout) -> None:

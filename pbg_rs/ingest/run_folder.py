@@ -12,6 +12,7 @@ from typing import Any
 from pbg_rs.errors import UserError
 from pbg_rs.ingest.config_file import config_text
 from pbg_rs.models import MODELS, options_of
+from pbg_rs.models.recipes import model_of
 from pbg_rs.storage.checkpoint import VERSION, read_config, trained_fingerprint
 from pbg_rs.storage.checksums import StoredFile
 from pbg_rs.storage.files import Damaged, read_manifest, replace_text, staged_text, write_manifest
@@ -23,8 +24,8 @@ logger = logging.getLogger(__name__)
 
 # Vectors that were trained under one setting of these are a poor start under another.
 _SCALE_KEYS = (
-    *("comparator", "max_norm", "constraint_weight"),
-    *("loss_fn", "margin", "limit", "limit_weight", "adversarial_temperature"),
+    *("comparator", "max_norm", "constraint_weight", "reciprocal", "regularization_coef"),
+    *("loss_fn", "margin", "limit", "limit_weight", "adversarial_temperature", "softmax_scale"),
 )
 
 
@@ -64,7 +65,7 @@ class RunFolder:
         if not self.trained:
             return manifest["model"], manifest["settings"]
         saved = read_config(self.model)
-        model = saved["relations"][0]["operator"]
+        model = model_of(saved["relations"][0]["operator"])
         options = options_of(MODELS[model]) if model in MODELS else {}
         chosen = [key for key in options if saved.get(key) is not None]
         keys = [*manifest["settings"], *_SCALE_KEYS, *chosen]

@@ -41,7 +41,9 @@ def build_model(name: str, config: Mapping[str, Any]) -> Model:
     options = {key: config[key] for key in options_of(model) if config.get(key) is not None}
     fields = {"reciprocal": bool(config.get("reciprocal")), **options}
     if model is Stock:
-        fields |= {key: config.get(key, False) for key in ("bias", "global_emb")}
+        fields |= {
+            key: config.get(key, False) for key in ("bias", "global_emb", "random_operators")
+        }
         fields["operator"] = name
         fields["reciprocal"] |= config.get("dynamic_relations", False)
     try:

@@ -113,7 +113,7 @@ class Model:
             "limit": 0.5 * self.typical_distance,
             "limit_weight": 0.3,
             "adversarial_temperature": 10 / self.typical_distance,
-            "softmax_scale": 20 / self.typical_distance,
+            "softmax_scale": 18 / self.typical_distance,
             "loop_negatives": 0.01,
             # Adagrad's first step moves each value by lr, and values are about 1/√dimension.
             "lr": 0.7 / math.sqrt(self.dimension),

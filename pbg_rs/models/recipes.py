@@ -1,26 +1,106 @@
-"""The settings that `pbg-rs import` writes for a new graph.
+"""The settings for a model on a graph, as `pbg-rs import` writes them and `tune` starts from them.
 
-They depend on the graph's size. Those that depend on the model and the dimension are left to
-`Model.defaults`, so that they follow when the user changes `dimension`.
+They follow from the graph's traits by rules that were fitted on validation splits. What depends
+only on the model and the dimension is left to `Model.defaults`.
 """
 
 from typing import Any
 
-from pbg_rs.models import MODELS
+from pbg_rs.errors import UserError, suggest
+from pbg_rs.models import MODELS, build_model
+from pbg_rs.storage.traits import Traits
 
-_EDGES_TO_TRAIN = 30_000_000  # over all epochs: a minute or so on two cores
-_LARGE_ENTITIES = 1_000_000
-_AUTOGRAD_SLOWDOWN = 30
+_OPERATORS = {"complex": "complex_diagonal", "distmult": "diagonal"}  # PBG's own
+_LIKELIEST_FIRST = ("complex", "transh", "rotate", "transe", "manifolde_hyperplane", "distmult")
+_TRANSLATIONS = ("transe", "transh", "transd", "transr", "rotate")
+
+_SMALL, _LARGE, _HUGE = 1000, 100_000, 1_000_000  # entities
+_CORE_SECONDS = 240  # for a whole run, on a core with AVX-512
+_FEWEST_EPOCHS = 5
+# For each edge of an epoch, at dimension 100. The rest cost about 1.
+_MICROSECONDS = {"transr": 40, "rotate": 3, "ksr": 3, "transe": 2, "transh": 2, "transd": 2}
+_MICROSECONDS |= dict.fromkeys(_OPERATORS, 2)
 
 
-def recipe(model: str, entities: int, edges: int) -> dict[str, Any]:
-    is_fused = MODELS[model].fused_class is not None
-    budget = _EDGES_TO_TRAIN if is_fused else _EDGES_TO_TRAIN // _AUTOGRAD_SLOWDOWN
+def model_names() -> list[str]:
+    """Those that most often rank best come first."""
+    return list(dict.fromkeys([*_LIKELIEST_FIRST, *MODELS]))
+
+
+def known(model: str) -> str:
+    names = model_names()
+    if model not in names:
+        raise UserError(
+            f"There is no model {model!r}.{suggest(model, names)} Known: {', '.join(names)}."
+        )
+    return model
+
+
+def operator_of(model: str) -> str:
+    return _OPERATORS.get(model, model)
+
+
+def model_of(operator: str) -> str:
+    return next((model for model, own in _OPERATORS.items() if own == operator), operator)
+
+
+def dimension_for(model: str, entities: int) -> int:
     # A transr relation holds dimension² numbers, and KSR's features cost the most to score.
-    is_wide = 1000 < entities < _LARGE_ENTITIES and model not in ("transr", "ksr")
+    if not _SMALL < entities < _HUGE or model in ("transr", "ksr"):
+        return 100
+    return 400 if entities < _LARGE and model in (*_OPERATORS, *_TRANSLATIONS) else 200
+
+
+def recipe(model: str, traits: Traits, core_seconds: float | None = None) -> dict[str, Any]:
+    """With `core_seconds`, for a run of about that long, however few epochs that allows."""
+    dimension = dimension_for(model, traits.entities)
+    if model in _OPERATORS:
+        settings = _bilinear(traits)
+    elif model in _TRANSLATIONS:
+        settings = _translational(model, traits, dimension)
+    else:
+        settings = {"sampling": "bern"}
+    seconds = 1e-6 * _MICROSECONDS.get(model, 1) * dimension / 100 * max(traits.edges, 1)
+    epochs = max(
+        round((core_seconds or _CORE_SECONDS) / seconds), 1 if core_seconds else _FEWEST_EPOCHS
+    )
+    # Softmax gets more from an epoch than a margin does.
+    most = 60 if settings.get("loss_fn") == "softmax" else 200
+    return {"dimension": dimension, "num_epochs": min(epochs, most), "anneal": 1, **settings}
+
+
+def _bilinear(traits: Traits) -> dict[str, Any]:
+    # The fewer edges an entity has, the more it must be held back; but not from remembering.
+    strength = min(0.15 / traits.density**0.5, 0.1) * 0.1 ** _need_to_remember(traits)
     return {
-        "dimension": 200 if is_wide else 100,
-        "num_epochs": min(max(budget // max(edges, 1), 10), 200 if is_fused else 40),
-        "anneal": 1,
-        "sampling": "bern",
+        "comparator": "dot",
+        **({} if traits.has_dynamic_relations else {"reciprocal": True}),
+        "random_operators": True,
+        "loss_fn": "softmax",
+        "regularization_coef": _rounded(strength),
+        "num_negatives": 256,
+        "frequent_negatives": 0.5,
+        "filter_negatives": False,
+        "batch_size": 256,
+        "lr": 0.3,
     }
+
+
+def _translational(model: str, traits: Traits, dimension: int) -> dict[str, Any]:
+    settings: dict[str, Any] = {"reciprocal": True, "loss_fn": "softmax", "limit_weight": 0.1}
+    if need := _need_to_remember(traits):
+        usual = build_model(model, {"dimension": dimension}).defaults()["softmax_scale"]
+        settings["softmax_scale"] = _rounded(usual * (1 + 1.3 * need))
+    if MODELS[model].shares_candidates:
+        return settings | {"num_negatives": 128, "frequent_negatives": 0.5, "batch_size": 128}
+    by_edges = {"frequent_negatives": 0.4, "observed_negatives": 0.2}
+    return settings | {"num_negatives": 64, **by_edges, "batch_size": 16}
+
+
+def _need_to_remember(traits: Traits) -> float:
+    """0 for most graphs, and 1 where four edges in five are echoed."""
+    return min(max((traits.echo - 0.6) / 0.2, 0), 1)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")

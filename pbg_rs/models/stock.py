@@ -162,11 +162,14 @@ class Stock(Model):
     operator: str
     bias: bool = False
     global_emb: bool = False
+    random_operators: bool = False
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         if self.dimension % 2 and self.operator == "complex_diagonal":
             raise ValueError("dimension must be even for complex_diagonal.")
+        if self.random_operators and self.operator not in ("diagonal", "complex_diagonal"):
+            raise ValueError("random_operators is only for diagonal and complex_diagonal.")
         if self.global_emb and self.reciprocal:
             raise ValueError(
                 "global_emb must be false: it cannot be combined with dynamic_relations or "
@@ -208,7 +211,10 @@ class Stock(Model):
         return self.parameter_count - 2 * self.dimension * self.global_emb
 
     def initial_relations(self, noise: Parameters) -> Parameters:
-        """The operator that changes nothing."""
+        """As in PBG, the operator that changes nothing. From there a symmetric relation can settle
+        where every entity is its own best answer, which a random start avoids."""
+        if self.random_operators:
+            return {name: 0.3 * noise[name] / noise[name].std() for name in noise}
         ones = {"diagonal": 1, "real": 1}
         if "linear_transformation" in noise:
             return dict.fromkeys(noise, 0) | {"linear_transformation": np.eye(self.dimension)}

@@ -4,9 +4,8 @@ import copy
 import hashlib
 import json
 import logging
-import shutil
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,19 +13,21 @@ from typing import Any
 import optuna
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
-from optuna.trial import TrialState
+from optuna.trial import TrialState, create_trial
 
 from pbg_rs.config.parsing import ON_ONE_MACHINE, apply_overrides, parse, read_config
 from pbg_rs.errors import UserError
-from pbg_rs.inference.trained import Trained
+from pbg_rs.models.recipes import operator_of
 from pbg_rs.storage.files import FORMAT_VERSION
 from pbg_rs.storage.locking import sole_writer
 from pbg_rs.training.run import Diverged, Run
-from pbg_rs.training.signals import Interrupted, handling_signals, interrupt
+from pbg_rs.training.signals import handling_signals, interrupt
+from pbg_rs.training.validation import NothingLearnt
+from pbg_rs.tuning.choice import Choice
 from pbg_rs.tuning.objective import make_objective
 from pbg_rs.tuning.space import holds, search_space, starting_values
-from pbg_rs.tuning.trial import OutOfTime, train_trial
-from pbg_rs.tuning.tuned_config import require_replaceable, tuned_path, write_tuned
+from pbg_rs.tuning.trial import OutOfTime, study_folder, train_trial
+from pbg_rs.tuning.tuned_config import require_replaceable, tuned_path, with_operator, write_tuned
 
 logger = logging.getLogger("pbg_rs")
 
@@ -46,22 +47,31 @@ class Search:
         metric: str = "mrr",
         sample: int = 5000,
         name: str = "tuned",
+        choice: Choice | None = None,
     ) -> None:
+        """With a `choice`, that model and its settings take the place of the config's."""
         self._config, self._metric, self._name = config, metric, name
         self._tuned = tuned_path(config, name)
         require_replaceable(self._tuned)
+        self._choice, self._operator = choice, choice and operator_of(choice.model)
+        self._overridden = [text.partition("=")[0] for text in overrides]
         written = read_config(config)
-        self._given = apply_overrides(copy.deepcopy(written), overrides)
+        if self._operator:
+            written = with_operator(written, self._operator)
+        chosen = choice.settings if choice else {}
+        self._given = apply_overrides(copy.deepcopy(written) | chosen, overrides)
         self._fixed = {k: v for k, v in self._given.items() if k not in written or written[k] != v}
         self._run = run = Run(parse(self._given))
         if run.config.num_machines > 1:
             raise UserError(f"Tuning runs on one machine. Add -p {' '.join(ON_ONE_MACHINE)}")
-        self._space = search_space(run, keys, [text.partition("=")[0] for text in overrides])
+        self._space = search_space(run, keys, self._overridden)
         if "lr" in self._space and run.config.relation_lr is not None:
             # A model's own relation_lr is a default only while lr is not given.
             self._fixed["relation_lr"] = self._given["relation_lr"] = run.config.relation_lr
         self._measure = make_objective(run, metric, sample)
-        self._folder = run.folder.with_name(f"{run.folder.name}_{name}_study")
+        self._folder = study_folder(run, name)
+        if choice:
+            self._folder /= f"{choice.model}_{run.config.num_epochs}_epochs"
         self._identity = {
             "format version": FORMAT_VERSION,
             "config": run.settings_digest,
@@ -74,15 +84,11 @@ class Search:
         """Search for that long, or until the study has that many trials. Returns the best."""
         deadline = time.monotonic() + 60 * minutes
         with sole_writer(self._folder):
-            study = self._open_study()
+            self._study = study = self._open_study()
             logger.info("Searching %s for the best valid %s.", ", ".join(self._space), self._metric)
-            try:
-                with handling_signals(interrupt), suppress(OutOfTime):
-                    while trials is None or len(study.get_trials(False, _ENDED)) < trials:
-                        self._try(study, deadline)
-            except Interrupted as stop:
-                logger.warning("Stopped. Run the command again to go on with the search.")
-                raise SystemExit(stop.exit_code) from None
+            with handling_signals(interrupt), suppress(OutOfTime):
+                while trials is None or len(study.get_trials(False, _ENDED)) < trials:
+                    self._try(study, deadline)
             return self._conclude(study)
 
     def _open_study(self) -> optuna.Study:
@@ -95,7 +101,13 @@ class Search:
             study.set_user_attr("identity", self._identity)
             # The config itself goes first, so that the best is never worse than it.
             own = starting_values(self._run)
-            study.enqueue_trial({k: own[k] for k, d in self._space.items() if holds(d, own[k])})
+            space = {key: kind for key, kind in self._space.items() if holds(kind, own[key])}
+            params = {key: own[key] for key in space}
+            if self._choice:  # it has been tried
+                value = self._choice.value
+                study.add_trial(create_trial(params=params, distributions=space, value=value))
+            else:
+                study.enqueue_trial(params)
         for key, value in json.loads(json.dumps(self._identity)).items():
             if study.user_attrs["identity"].get(key) != value:
                 raise UserError(
@@ -122,14 +134,14 @@ class Search:
 
         try:
             value = self._train(_rounded(trial.params), look, deadline)
-        except (optuna.TrialPruned, Diverged) as reason:
+        except (optuna.TrialPruned, Diverged, NothingLearnt) as reason:
             study.tell(trial, state=TrialState.PRUNED)
-            outcome = "diverged" if isinstance(reason, Diverged) else str(reason)
+            outcome = str(reason) if isinstance(reason, optuna.TrialPruned) else "diverged"
         else:
             study.tell(trial, value)
             outcome = f"{value:.4f}"
             if study.best_trial.number == trial.number:
-                self._write_best(study)
+                self.write_best()
                 outcome += ", the best so far"
         seconds, settings = time.monotonic() - started, _as_text(_rounded(trial.params).items())
         logger.info("Trial %d: %s (%.0f s)  %s", trial.number, outcome, seconds, settings)
@@ -138,7 +150,6 @@ class Search:
         self, settings: dict[str, Any], look: Callable[[int, float], None], deadline: float
     ) -> float:
         folder = self._folder / "trial"
-        shutil.rmtree(folder, ignore_errors=True)  # a killed search leaves one
         try:
             run = Run(parse(self._given | settings | {"checkpoint_path": str(folder)}))
         except UserError as error:
@@ -146,20 +157,17 @@ class Search:
                 f"A trial drew {_as_text(settings.items())}. {error} List the values that may be "
                 "drawn, with --search KEY=A,B,C."
             ) from None
-        folder.mkdir()
-        try:
-            train_trial(run, lambda at: look(at, self._measure(Trained(folder))), deadline)
-            return self._measure(Trained(folder))
-        finally:
-            shutil.rmtree(folder)
+        return train_trial(run, self._measure, look, deadline)[0]
 
-    def _write_best(self, study: optuna.Study) -> None:
-        best = study.best_trial
-        changes = self._fixed | _rounded(best.params)
+    def write_best(self, more: Mapping[str, Any] = {}) -> None:
+        """With `more` settings, but for those that -p holds."""
+        best = self._study.best_trial
+        more = {key: value for key, value in more.items() if key not in self._overridden}
+        changes = self._fixed | _rounded(best.params) | more
         digest = hashlib.sha256(repr((self._run.settings_digest, changes)).encode()).hexdigest()
         suffix = f"_{self._name}_{digest[:6]}"
         verdict = f"valid {self._metric} {best.value:.4f}"
-        write_tuned(self._config, self._tuned, changes, suffix, verdict)
+        write_tuned(self._config, self._tuned, changes, suffix, verdict, self._operator)
 
     def _conclude(self, study: optuna.Study) -> dict[str, Any]:
         ended = study.get_trials(False, _ENDED)
@@ -170,7 +178,7 @@ class Search:
                 if ended
                 else "No trial ended in time. Give more --minutes, or fewer -p num_epochs."
             )
-        self._write_best(study)
+        self.write_best()
         return {
             "metric": self._metric,
             "best": study.best_value,

@@ -2,18 +2,31 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import optuna
 import pytest
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
-from support import clustered_triples, command, make_graph, settings, write_config, write_rows
+from support import (
+    DIMENSION,
+    clustered_triples,
+    command,
+    epoch_records,
+    filtered_mrr,
+    make_graph,
+    settings,
+    write_config,
+    write_rows,
+)
 
 import pbg_rs
 from pbg_rs import UserError
 from pbg_rs.config.parsing import load_config
 from pbg_rs.ingest import import_graph
+from pbg_rs.models import recipes
 from pbg_rs.plugin.train import train_config_file
+from pbg_rs.tuning.automatic import tune
 from pbg_rs.tuning.search import Search
 
 
@@ -37,6 +50,29 @@ def test_the_written_config_trains_to_the_reported_figure(metric, config):
     figures = model.evaluate("valid")["filtered"] | {"accuracy": model.classify()["valid_accuracy"]}
     assert figures[metric] == best["best"]
     assert not (config.parent / "model").exists()
+
+
+def test_the_best_model_is_chosen_and_trained_in_the_time_that_is_left(config, monkeypatch):
+    def recipe(model, traits, core_seconds=None):
+        rate = {"transe": 1e-4, "transh": 0.1}[model]
+        return {"dimension": DIMENSION, "lr": rate, "num_epochs": 8 if core_seconds else 12}
+
+    monkeypatch.setattr(recipes, "recipe", recipe)
+    config.write_text(
+        config.read_text()
+        .replace("'transh'", "'ksr'")
+        .replace("'workers'", "'categories': 5, 'workers'")
+    )
+    best = tune(config, minutes=9, trials=2, models=["transe", "transh"], train=True)
+    assert best["model"] == "transh" and best["first"] == best["models"]["transh"]
+    assert best["models"]["transe"] < best["first"] and best["trials"] == 2
+    assert len(epoch_records(Path(best["checkpoint"]))) == 100
+    assert filtered_mrr(best["checkpoint"]) > best["models"]["transe"] + 0.05
+
+    untrained = tune(config, minutes=9, trials=2, models=["transh"])
+    assert "checkpoint" not in untrained and load_config(Path(untrained["config"])).num_epochs == 12
+    with pytest.raises(UserError, match=r"no model 'complx'\. Did you mean 'complex'"):
+        tune(config, minutes=1, models=["complx"])
 
 
 def test_a_search_resumes_prunes_and_keeps_what_p_fixes(config):
