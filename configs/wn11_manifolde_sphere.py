@@ -14,7 +14,7 @@ def get_torchbiggraph_config():
         limit_weight=0.5,
         num_negatives=8,
         adversarial_temperature=0,
-        loop_negatives=0.02,
+        loop_negatives=0.16,
         batch_size=8,
         lr=0.1,
         anneal=1,

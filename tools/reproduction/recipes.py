@@ -9,11 +9,11 @@ from measuring import CONFIGS, run
 
 import pbg_rs
 from pbg_rs.ingest import import_graph
-from pbg_rs.models import MODELS
+from pbg_rs.models.recipes import model_names
 from reproduction.lab import Lab, Rows, as_overrides, fresh_checkpoint, write_config
 
 RANKED = ("mrr", "hits@1", "hits@10")
-GRAPHS = ("umls", "codex_s", "wn18rr", "fb15k237", "generated")
+GRAPHS = ("codex_s", "wn18rr", "fb15k237", "fb15k", "human_genes_core5", "generated")
 DIMENSIONS = (32, 100, 400)
 LAYOUTS = ((1, 1), (4, 1), (4, 2), (8, 4))  # partitions, ranks
 _SHORT_RUN = {"dimension": 100, "sampling": "bern", "anneal": 1, "num_epochs": 30}
@@ -29,9 +29,8 @@ def configs(lab: Lab) -> Rows:
 
 def defaults(lab: Lab) -> Rows:
     yield "Model", *GRAPHS
-    for name, model in MODELS.items():
-        # The models that train by autograd are too slow for the larger graphs.
-        graphs = GRAPHS if model.fused_class else GRAPHS[:1]
+    for name in model_names():
+        graphs = GRAPHS[: {"transh": None, "complex": 3}.get(name, 1)]  # a large one takes minutes
         figures = [_mrr(lab, graph, name) for graph in graphs]
         yield f"`{name}`", *figures, *[""] * (len(GRAPHS) - len(graphs))
 
