@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import torch.distributed as td
 
+from pbg_rs.distributed.rendezvous import exists_now
 from pbg_rs.errors import UserError
 from pbg_rs.storage.checkpoint import committed_version
 from pbg_rs.training.run import Run
@@ -52,7 +53,7 @@ def _require_shared_folder(run: Run, group: td.ProcessGroup) -> None:
     try:
         wanted = run.folder / gather(token.name, group)[0]
         deadline = time.monotonic() + _VISIBLE_WITHIN_SECONDS
-        while not wanted.exists() and time.monotonic() < deadline:
+        while not exists_now(wanted) and time.monotonic() < deadline:
             time.sleep(0.1)
         sees_it = gather(wanted.exists(), group)
     finally:

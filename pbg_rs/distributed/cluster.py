@@ -40,14 +40,14 @@ class Cluster(Team):
 
     @contextmanager
     def joined(self) -> Iterator[None]:
-        """No rank looks at the checkpoint folder before this: NFS would remember it as missing."""
+        """Start this rank's servers and meet the others. At the end, wait until all are done."""
         run, config = self.run, self.run.config
-        watchdog = Watchdog(config.timeout, self._last_words)
+        watchdog = Watchdog(config.timeout, self._before_exit)
         with (
             watchdog.watching(),
-            meeting_point(config.distributed_init_method, is_host=run.rank == 0) as address,
+            meeting_point(config.distributed_init_method, is_host=run.rank == 0) as point,
         ):
-            world = World.of(config, address)
+            world = World.of(config, point)
             self._ranks = world.ranks
             for name, (server, rank) in self._servers().items():
                 process = start_server(server, name, world, rank, self._subprocess_init)
@@ -60,7 +60,8 @@ class Cluster(Team):
             watchdog.declare_done()
             watchdog.wait_for_all()
 
-    def _last_words(self) -> str:
+    def _before_exit(self) -> str:
+        """Returns the advice that ends the message."""
         self.before_abrupt_exit()
         return self.run.how_to_go_on()
 

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -29,7 +29,7 @@ def launch(config_file: Path, machines: int, overrides: Sequence[str] = ()) -> i
     """Train, and return the exit code of the first rank that failed, or 0."""
     with ExitStack() as cleanup:
         scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="pbg_rs_")))
-        # A file, because torch's TCP store would listen on every interface.
+        # A file, because it needs no free port.
         address = f"distributed_init_method=file://{scratch}/rendezvous"
         cluster = [f"num_machines={machines}", address] if machines > 1 else ON_ONE_MACHINE
         overrides = [*overrides, *cluster]
@@ -41,15 +41,14 @@ def launch(config_file: Path, machines: int, overrides: Sequence[str] = ()) -> i
             overrides.append(f"workers={max(usable_cores() // machines, 1)}")
 
         servers = config.num_partition_servers if machines > 1 else 0
-        roles = [("train", rank) for rank in range(machines)]
-        roles += [("partitionserver", rank) for rank in range(servers)]
-        logs = {role: scratch / f"{role[0]} {role[1]}" for role in roles[1:]}
+        roles = {f"Rank {rank}": ("train", rank) for rank in range(machines)}
+        roles |= {f"Partition server {rank}": ("partitionserver", rank) for rank in range(servers)}
+        logs = {name: scratch / name for name in list(roles)[1:]}  # rank 0 has the terminal
         processes = {}
-        for module, rank in roles:
-            log = logs.get((module, rank))
-            output = cleanup.enter_context(log.open("w")) if log else None
+        for name, (module, rank) in roles.items():
+            output = cleanup.enter_context(logs[name].open("w")) if name in logs else None
             arguments = [str(config_file.absolute()), "--rank", str(rank), "-p", *overrides]
-            processes[module, rank] = cleanup.enter_context(
+            processes[name] = cleanup.enter_context(
                 subprocess.Popen(
                     [sys.executable, "-m", __name__, f"torchbiggraph.{module}", *arguments],
                     stdin=subprocess.PIPE,
@@ -58,29 +57,35 @@ def launch(config_file: Path, machines: int, overrides: Sequence[str] = ()) -> i
                     env={**os.environ, "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)},
                 )
             )
-        failed = _supervise(list(processes.values()))
-        for process in processes.values():
-            process.kill()  # one that is stopped would never end
-        for (module, rank), process in processes.items():
-            if process is failed and process.returncode < 0:
-                cause = signal.Signals(-process.returncode).name
-                logger.error("error: Rank %d of %s was killed by %s.", rank, module, cause)
-        for role, log in logs.items():
-            if processes[role] is failed:
-                logger.error("The output of %s, which failed first:\n%s", log.name, log.read_text())
-        code = failed.returncode if failed else 0
-        return code if code >= 0 else 128 - code
+            cleanup.callback(processes[name].kill)  # one that is stopped would never end
+
+        failed = _supervise(processes)
+        if failed is None:
+            return 0
+        if failed in logs:
+            logger.error("%s failed first. Its output:\n%s", failed, logs[failed].read_text())
+        if (code := processes[failed].returncode) > 0:
+            return code
+        cause = signal.Signals(-code).name
+        logger.error("error: %s was killed by %s. %s", failed, cause, run.how_to_go_on())
+        return 128 - code
 
 
-def _supervise(processes: list[subprocess.Popen]) -> subprocess.Popen | None:
-    """Wait until all have ended, or the first has failed and the others had time to say so."""
-    trainer, failed, deadline = processes[0], None, float("inf")
-    with handling_signals(lambda number, _: trainer.send_signal(signal.Signals(number))):
-        while None in [process.poll() for process in processes] and time.monotonic() < deadline:
-            if failed is None and (failed := next((p for p in processes if p.returncode), None)):
+def _supervise(processes: Mapping[str, subprocess.Popen]) -> str | None:
+    """Wait until all have ended, or one has failed and the others had time to say so.
+
+    Returns the name of the first that failed. Signals go to rank 0.
+    """
+    rank_0, failed, deadline = next(iter(processes.values())), None, float("inf")
+    with handling_signals(lambda number, _: rank_0.send_signal(number)):
+        while time.monotonic() < deadline:
+            codes = {name: process.poll() for name, process in processes.items()}
+            if failed is None and (failed := next(filter(codes.get, codes), None)):
                 deadline = time.monotonic() + _GRACE_SECONDS
+            if None not in codes.values():
+                break
             time.sleep(0.05)
-    return failed or next((process for process in processes if process.returncode), None)
+    return failed
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ class RemotePartitionStore(PartitionStore):
             return super().take(key)
         table = self.tables[key] = self.allocate(key)
         if is_changed and self._servers:
-            for server, name, array in self._parcels(key, table):
+            for server, name, array in self._arrays(key, table):
                 buffer = np.ascontiguousarray(array)
                 array[...] = server.get(name, torch.from_numpy(buffer)).numpy()
         else:
@@ -37,7 +37,7 @@ class RemotePartitionStore(PartitionStore):
         if not self._servers:
             self._checkpoints.write_partition(self._checkpoints.version + 1, key, table)
             return
-        for server, name, array in self._parcels(key, table):
+        for server, name, array in self._arrays(key, table):
             server.store(name, torch.from_numpy(np.ascontiguousarray(array)))
             # A store has no reply. This one's shows that it has landed, before the lock is freed.
             server.get("nothing")
@@ -52,7 +52,8 @@ class RemotePartitionStore(PartitionStore):
                 yield key, self.take(key, is_changed=True)
                 del self.tables[key]
 
-    def _parcels(self, key: Key, table: Table) -> list[tuple[ParameterClient, str, np.ndarray]]:
+    def _arrays(self, key: Key, table: Table) -> list[tuple[ParameterClient, str, np.ndarray]]:
+        """Each with its server and its name there."""
         # Numbers, because PBG's protocol carries only ASCII names.
         index = self.run.graph.partitions.index(key)
         server, arrays = self._servers[key[1] % len(self._servers)], table[:2]

@@ -13,8 +13,9 @@ import socket
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import psutil
@@ -23,51 +24,79 @@ import torch.distributed as td
 from pbg_rs.errors import UserError
 from pbg_rs.storage.graph import local_path
 
+_INTERFACE_VARIABLE = "GLOO_SOCKET_IFNAME"
+_OWN_ADDRESS = "Give distributed_init_method an address of rank 0's machine, and a free port."
+_DISK_WITH_LOCKS = "Choose a shared disk that supports locks, or use tcp://HOST:PORT."
+
+
+class MeetingPoint(NamedTuple):
+    address: str
+    interface: str | None = None  # through which this machine reaches it
+
+    def open_store(self, size: int, rank: int, timeout: datetime.timedelta) -> td.Store:
+        """Left to itself, torch would listen on every interface."""
+        if self.address.startswith("file://"):
+            store = td.FileStore(str(local_path(self.address)), size)
+            store.set_timeout(timeout)
+            return store
+        family, (host, port, *_) = _resolve(self.address)
+        with _explained(f"Rank 0 cannot listen on {self.address}", _OWN_ADDRESS):
+            fd = socket.create_server((host, port), family=family).detach() if rank == 0 else None
+        return td.TCPStore(host, port, size, rank == 0, timeout, master_listen_fd=fd)
+
+    @contextmanager
+    def using_interface(self) -> Iterator[None]:
+        """Gloo would use whatever this machine's name resolves to, which on Debian is loopback."""
+        with ExitStack() as cleanup:
+            if self.interface and _INTERFACE_VARIABLE not in os.environ:
+                os.environ[_INTERFACE_VARIABLE] = self.interface
+                cleanup.callback(os.environ.pop, _INTERFACE_VARIABLE)
+            yield
+
 
 @contextmanager
-def meeting_point(address: str | None, is_host: bool) -> Iterator[str]:
-    """The address to give torch. Guests wait until the host is there."""
+def meeting_point(address: str | None, is_host: bool) -> Iterator[MeetingPoint]:
+    """Guests wait until the host is there."""
     if address is None:
         raise UserError(
             "num_machines is above 1, so set distributed_init_method to tcp://HOST:PORT (rank 0's "
             "host) or file:///PATH (a shared disk). To try it on one machine, use `pbg-rs launch`."
         )
-    if not address.startswith("file://"):
-        # Gloo would use whatever this machine's name resolves to, which on Debian is loopback.
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", _interface_towards(address))
-        yield address
-    elif is_host:
-        with _announced(local_path(address)) as store:
-            yield f"file://{store}"
-    else:
-        while (live := _live_store(local_path(address))) is None:
-            time.sleep(0.1)
-        yield f"file://{live}"
+    with ExitStack() as cleanup:
+        if address.startswith("file://"):
+            path = local_path(address)
+            with _explained(f"The ranks cannot meet at {address}", _DISK_WITH_LOCKS):
+                store = cleanup.enter_context(_announced(path)) if is_host else _await_store(path)
+            yield MeetingPoint(f"file://{store}")
+        else:
+            yield MeetingPoint(address, _interface_towards(address))
 
 
-def open_store(address: str, size: int, rank: int, timeout: datetime.timedelta) -> td.Store:
-    """Left to itself, torch would listen on every interface."""
-    if address.startswith("file://"):
-        store = td.FileStore(str(local_path(address)), size)
-        store.set_timeout(timeout)
-        return store
-    family, (host, port, *_) = _resolve(address)
-    listener = socket.create_server((host, port), family=family).detach() if rank == 0 else None
-    return td.TCPStore(host, port, size, rank == 0, timeout, master_listen_fd=listener)
+def exists_now(path: Path) -> bool:
+    """NFS remembers for a minute that a name was missing, unless its folder is opened again."""
+    for folder in reversed(path.parents):
+        with suppress(OSError):
+            os.scandir(folder).close()
+    return path.exists()
+
+
+@contextmanager
+def _explained(failure: str, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{failure}: {error.strerror or error}. {advice}") from None
 
 
 def _resolve(address: str) -> tuple[socket.AddressFamily, tuple]:
     url = urlsplit(address)
-    try:
-        family, *_, endpoint = min(
-            socket.getaddrinfo(url.hostname, url.port, type=socket.SOCK_STREAM)
-        )
-    except socket.gaierror as error:
-        raise UserError(f"The host in {address} cannot be found: {error.strerror}.") from None
-    if ipaddress.ip_address(endpoint[0]).is_loopback and url.hostname not in (
-        "localhost",
-        endpoint[0],
-    ):
+    with _explained(f"The host in {address} cannot be found", _OWN_ADDRESS):
+        found = socket.getaddrinfo(url.hostname, url.port, type=socket.SOCK_STREAM)
+    is_loopback, family, endpoint = min(
+        (ipaddress.ip_address(endpoint[0]).is_loopback, family, endpoint)
+        for family, *_, endpoint in found
+    )
+    if is_loopback and url.hostname not in ("localhost", endpoint[0]):
         raise UserError(
             f"On this machine {url.hostname} means {endpoint[0]}, which no other can reach. "
             "Give rank 0's IP address in distributed_init_method, or localhost to stay on one."
@@ -75,15 +104,18 @@ def _resolve(address: str) -> tuple[socket.AddressFamily, tuple]:
     return family, endpoint
 
 
-def _interface_towards(address: str) -> str:
+def _interface_towards(address: str) -> str | None:
     family, endpoint = _resolve(address)
-    with socket.socket(family, socket.SOCK_DGRAM) as probe:
+    with (
+        _explained(f"{address} cannot be reached", _OWN_ADDRESS),
+        socket.socket(family, socket.SOCK_DGRAM) as probe,
+    ):
         probe.connect(endpoint)  # it sends nothing, and only picks a route
         own = probe.getsockname()[0]
-    interfaces = psutil.net_if_addrs().items()
-    return next(
-        name for name, held in interfaces if any(a.address.split("%")[0] == own for a in held)
-    )
+    for name, addresses in psutil.net_if_addrs().items():
+        if any(held.address.partition("%")[0] == own for held in addresses):
+            return name
+    return None
 
 
 @contextmanager
@@ -107,9 +139,14 @@ def _announced(path: Path) -> Iterator[Path]:
             store.unlink(missing_ok=True)
 
 
+def _await_store(path: Path) -> Path:
+    while (store := _live_store(path)) is None:
+        time.sleep(0.1)
+    return store
+
+
 def _live_store(path: Path) -> Path | None:
-    # A listing is fresh, where NFS would remember for a minute that the name was missing.
-    if path not in path.parent.glob("*"):
+    if not exists_now(path):
         return None
     with suppress(FileNotFoundError), path.open() as file:
         try:

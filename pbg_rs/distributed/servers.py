@@ -73,8 +73,8 @@ def serve_partitions(config: Config, rank: int) -> None:
             f"{config.num_partition_servers}, and ranks count from 0."
         )
     watchdog = Watchdog(config.timeout, lambda: "Start this server again with the trainers.")
-    with watchdog.watching(), meeting_point(config.distributed_init_method, False) as address:
-        world = World.of(config, address)
+    with watchdog.watching(), meeting_point(config.distributed_init_method, False) as point:
+        world = World.of(config, point)
         groups = world.join(world.ranks.partition_servers[rank])
         logger.info(f"Serving partitions, as server {rank}.")
         watchdog.declare_done()  # it has no work of its own to finish

@@ -26,11 +26,12 @@ _LOST = "Lost contact with another rank: it stopped, or did not answer within th
 
 
 class Watchdog:
-    def __init__(self, timeout: float, last_words: Callable[[], str]) -> None:
+    def __init__(self, timeout: float, before_exit: Callable[[], str]) -> None:
+        """`before_exit` returns the advice that follows the cause."""
         self.children: list[BaseProcess] = []
-        self._timeout, self._last_words = timeout, last_words
+        self._timeout, self._before_exit = timeout, before_exit
         self._join_deadline = time.monotonic() + timeout
-        self._heart: threading.Thread | None = None
+        self._heartbeat: threading.Thread | None = None
         self._is_done = False
         self._closing = threading.Event()
         self._exiting = threading.Lock()
@@ -49,8 +50,8 @@ class Watchdog:
                 yield
             except RuntimeError as error:
                 if isinstance(error, td.DistError) or "gloo" in str(error).lower():
-                    cause = _LOST if self._heart else f"The ranks could not meet: {error}"
-                    raise UserError(f"{cause} {self._last_words()}") from error
+                    cause = _LOST if self._heartbeat else f"The ranks could not meet: {error}"
+                    raise UserError(f"{cause} {self._before_exit()}") from error
                 raise
             finally:
                 self._closing.set()
@@ -61,15 +62,15 @@ class Watchdog:
         self, group: td.ProcessGroup, then: Callable[[], None] = lambda: None
     ) -> None:
         """Every command beats until all are done, however long a bucket takes."""
-        self._heart = threading.Thread(target=self._beat, args=(group, then), daemon=True)
-        self._heart.start()
+        self._heartbeat = threading.Thread(target=self._beat, args=(group, then), daemon=True)
+        self._heartbeat.start()
 
     def declare_done(self) -> None:
         self._is_done = True
 
     def wait_for_all(self) -> None:
-        if self._heart is not None:
-            self._heart.join()
+        if self._heartbeat is not None:
+            self._heartbeat.join()
 
     def _beat(self, group: td.ProcessGroup, then: Callable[[], None]) -> None:
         all_done = torch.zeros(1)
@@ -91,7 +92,7 @@ class Watchdog:
                 number = signals.recv(1)[0]
                 if number in Interrupted.SIGNALS:
                     self._exit(str(Interrupted(number)), Interrupted(number).exit_code)
-            if self._heart is None and time.monotonic() > self._join_deadline:
+            if self._heartbeat is None and time.monotonic() > self._join_deadline:
                 self._fail(
                     f"Not every rank joined within the timeout ({self._timeout:g} s). Start each "
                     "with the same num_machines, num_partition_servers and distributed_init_method."
@@ -108,7 +109,7 @@ class Watchdog:
 
     def _exit(self, message: str, code: int) -> None:
         with self._exiting:
-            print(message, self._last_words(), file=sys.stderr, flush=True)
+            print(message, self._before_exit(), file=sys.stderr, flush=True)
             self._kill_children()
             os._exit(code)
 
@@ -118,8 +119,8 @@ class Watchdog:
             child.join()
 
     def _close(self) -> None:
-        if self._heart is not None:
-            self._heart.join(10 * _BEAT_SECONDS)
+        if self._heartbeat is not None:
+            self._heartbeat.join(10 * _BEAT_SECONDS)
         self._kill_children()
         if td.is_initialized():
             td.destroy_process_group()

@@ -11,7 +11,7 @@ from torchbiggraph.stats import Stats
 from torchbiggraph.types import Bucket
 
 from pbg_rs.config.schema import Config
-from pbg_rs.distributed.rendezvous import open_store
+from pbg_rs.distributed.rendezvous import MeetingPoint
 
 # Servers are rightly idle for as long as a bucket takes. Failure is the watchdog's to notice.
 _UNLIMITED = datetime.timedelta(days=365)
@@ -25,11 +25,11 @@ class Groups(NamedTuple):
 class World(NamedTuple):
     ranks: ProcessRanks
     commands: list[int]
-    address: str
+    meeting_point: MeetingPoint
     timeout: float
 
     @classmethod
-    def of(cls, config: Config, address: str) -> "World":
+    def of(cls, config: Config, meeting_point: MeetingPoint) -> "World":
         """PBG's layout without its parameter clients: our trainers exchange for themselves."""
         machines, dedicated = config.num_machines, config.num_partition_servers
         size = 2 * machines + 1 + (machines if dedicated < 0 else dedicated)
@@ -42,15 +42,18 @@ class World(NamedTuple):
             partition_servers=list(range(2 * machines + 1, size)),
         )
         commands = ranks.trainers + (ranks.partition_servers if dedicated > 0 else [])
-        return cls(ranks, commands, address, config.timeout)
+        return cls(ranks, commands, meeting_point, config.timeout)
 
     def join(self, rank: int) -> Groups:
         # The lock server's messages go through torch.load, which takes only listed classes.
         torch.serialization.add_safe_globals([Bucket, BucketStats, Stats])
         size = self.ranks.world_size
-        store = open_store(self.address, size, rank, _UNLIMITED)
-        td.init_process_group("gloo", store=store, timeout=_UNLIMITED, world_size=size, rank=rank)
-        return Groups(
-            td.new_group(self.ranks.trainers, _UNLIMITED),
-            td.new_group(self.commands, datetime.timedelta(seconds=self.timeout)),
-        )
+        store = self.meeting_point.open_store(size, rank, _UNLIMITED)
+        with self.meeting_point.using_interface():
+            td.init_process_group(
+                "gloo", store=store, timeout=_UNLIMITED, world_size=size, rank=rank
+            )
+            return Groups(
+                td.new_group(self.ranks.trainers, _UNLIMITED),
+                td.new_group(self.commands, datetime.timedelta(seconds=self.timeout)),
+            )

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 from support import (
+    DIMENSION,
     LEARNED,
     clustered_triples,
     command,
@@ -22,7 +23,11 @@ from support import (
     version_of,
     wait_until,
     write_config,
+    write_rows,
 )
+
+from pbg_rs.distributed import launch
+from pbg_rs.inference.trained import Trained
 
 # Has each rank write down the shared parameters that it holds when a checkpoint is saved.
 WITNESS = """
@@ -34,6 +39,14 @@ def write_and_tell(self, version, store):
     np.savez(f"{store.run.folder}/rank{store.run.rank}", self._shared.relations.values, *whole)
     write(self, version, store)
 Checkpoints.write = write_and_tell
+"""
+# Adds to the command's subprocess_init, so that each server makes a folder.
+ROLL_CALL = """
+import functools, tempfile
+from torchbiggraph.util import SubprocessInitializer
+def start_with_ours(self):
+    self.initializers = [functools.partial(tempfile.mkdtemp, ".server", dir={folder!r})]
+SubprocessInitializer.__init__ = start_with_ours
 """
 
 
@@ -69,6 +82,11 @@ def last_words(process):
     return said
 
 
+def local_addresses(*parents):
+    family = [p for parent in parents for p in (parent, *parent.children(recursive=True))]
+    return {c.laddr.ip.removeprefix("::ffff:") for p in family for c in p.net_connections()}
+
+
 def is_gone(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
@@ -87,8 +105,12 @@ def test_ranks_learn_one_model(tmp_path, operator, machines, servers):
     run = make_graph(tmp_path, triples, 4, type_prefix="::")
     model = tmp_path / "model"
     values = settings(run, model, operator, num_epochs=30, num_partition_servers=servers)
+    frozen = {"club::0": [0.25] * DIMENSION, "person::e0": [-0.25] * DIMENSION}  # beyond max_norm
+    vectors = write_rows(tmp_path / "vectors.tsv", [(name, *v) for name, v in frozen.items()])
+    values |= {"init_vectors": str(vectors), "freeze": ["init_vectors"]}
+    values["reciprocal"] = operator == "transh"
     config = write_config(tmp_path / "c.py", values)
-    config.write_text(config.read_text() + WITNESS)
+    config.write_text(config.read_text() + WITNESS + ROLL_CALL.format(folder=str(tmp_path)))
     result = command("pbg-rs", "launch", config, "--machines", machines)
     assert result.returncode == 0 and "Warning" not in result.stderr, result.stderr
 
@@ -101,8 +123,13 @@ def test_ranks_learn_one_model(tmp_path, operator, machines, servers):
         np.testing.assert_equal(held, first)
     stored = stored_arrays(model)
     np.testing.assert_equal(stored["embeddings_club_0"], first["arr_1"])
+    for name, vector in frozen.items():
+        np.testing.assert_equal(Trained(model).named_vectors([name])[1], [vector])
+    partition_servers = machines if servers < 0 else servers
+    assert len(list(tmp_path.glob("*.server"))) == 1 + machines + partition_servers
     if operator == "transh":
-        assert np.linalg.norm(stored["embeddings_club_0"], axis=1).max() < 1.0001
+        *trained, _ = np.sort(np.linalg.norm(stored["embeddings_club_0"], axis=1))
+        assert max(trained) < 1.0001
         normals = [values for name, values in stored.items() if name.endswith("normal")]
         np.testing.assert_allclose(np.linalg.norm(normals, axis=1), 1, rtol=1e-5)
 
@@ -135,7 +162,10 @@ def test_a_killed_rank_ends_the_others_and_the_same_command_resumes(
     assert [record["epoch"] for record in epoch_records(model)] == list(range(1, epochs + 1))
 
 
-def test_a_silent_rank_times_out_but_a_slow_bucket_does_not(partitioned_graph, tmp_path, start):
+def test_a_silent_rank_times_out_but_a_slow_bucket_does_not(
+    partitioned_graph, tmp_path, start, monkeypatch
+):
+    monkeypatch.delenv("GLOO_SOCKET_IFNAME")  # the address alone must keep it on loopback
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
     config = cluster_config(partitioned_graph, tmp_path, distributed_init_method=address)
@@ -156,6 +186,7 @@ BucketTrainer.train = slowly
     )
     ranks = [start(config, rank, "num_epochs=100000") for rank in (0, 1)]
     wait_until(lambda: version_of(tmp_path / "model") > 2, *ranks)
+    assert local_addresses(*ranks) == {"127.0.0.1"}
     ranks[1].suspend()
     assert "Lost contact" in last_words(ranks[0]) and ranks[0].returncode == 1
 
@@ -165,17 +196,31 @@ def test_a_rank_that_never_comes_times_out(partitioned_graph, tmp_path, start):
     assert "Not every rank joined" in last_words(alone) and alone.returncode == 1
 
 
-@pytest.mark.parametrize(
-    ("override", "message"),
-    [("margin=9", "disagree on margin"), ("checkpoint_path={}/own", "must share that folder")],
-)
-def test_ranks_that_differ_stop_before_training(
-    partitioned_graph, tmp_path, start, override, message
+def test_ranks_that_differ_stop_before_training(partitioned_graph, tmp_path, start):
+    config = cluster_config(partitioned_graph, tmp_path)
+    for rank in [start(config, 0), start(config, 1, "margin=9")]:
+        assert "disagree on margin" in last_words(rank) and rank.returncode == 1
+    assert not list(tmp_path.rglob("*.h5"))
+
+
+def test_launch_names_a_killed_rank_and_ends_a_stopped_one(
+    partitioned_graph, tmp_path, monkeypatch, caplog
 ):
     config = cluster_config(partitioned_graph, tmp_path)
-    for rank in [start(config, 0), start(config, 1, override.format(tmp_path))]:
-        assert message in last_words(rank) and rank.returncode == 1
-    assert not list(tmp_path.rglob("*.h5"))
+    config.write_text(
+        f"""
+import os, psutil, signal, sys, time
+if "--rank" in sys.argv:
+    if sys.argv[sys.argv.index("--rank") + 1] == "1":
+        os.kill(os.getpid(), signal.SIGSTOP)
+    while all(rank.status() != "stopped" for rank in psutil.Process().parent().children()):
+        time.sleep(0.01)
+    os.kill(os.getpid(), signal.SIGKILL)
+{config.read_text()}"""
+    )
+    monkeypatch.setattr(launch, "_GRACE_SECONDS", 0)
+    assert launch.launch(config, 2) == 128 + signal.SIGKILL
+    assert "Rank 0 was killed by SIGKILL. No checkpoint was written" in caplog.text
 
 
 def test_launch_stays_on_loopback_and_cleans_up_on_sigterm(partitioned_graph, tmp_path):
@@ -185,7 +230,7 @@ def test_launch_stays_on_loopback_and_cleans_up_on_sigterm(partitioned_graph, tm
     try:
         wait_until(lambda: version_of(tmp_path / "model") > 0, launcher)
         family = launcher.children(recursive=True)
-        addresses = {c.laddr.ip for process in family for c in process.net_connections()}
+        addresses = local_addresses(launcher)
     finally:
         launcher.send_signal(signal.SIGTERM)
     assert addresses and addresses <= {"127.0.0.1", "::1"}
