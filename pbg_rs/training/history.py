@@ -9,7 +9,7 @@ from torchbiggraph.stats import Stats
 from torchbiggraph.train import IterationManager
 
 from pbg_rs.storage.checkpoint import METRICS, STATS
-from pbg_rs.storage.files import read_json_lines, replace_text, writing
+from pbg_rs.storage.files import read_json_lines, replace_text, write_failure
 from pbg_rs.training.run import Run
 
 Record = dict[str, Any]
@@ -73,12 +73,18 @@ class History:
 
     def flush(self) -> None:
         for name, records in self._unwritten.items():
-            with writing(path := self._run.folder / name), path.open("a") as file:
-                file.write(_lines(records))
+            path = self._run.folder / name
+            try:
+                with path.open("a") as file:
+                    file.write(_lines(records))
+            except OSError as error:  # the earlier lines stay, and readers skip a torn one
+                raise write_failure(path, error) from error
             records.clear()
 
     def _read(self, name: str) -> list[Record]:
-        return read_json_lines(self._run.folder / name) if self._run.rank == 0 else []
+        records = read_json_lines(self._run.folder / name) if self._run.rank == 0 else []
+        # PBG's unreleased main also logs a line of averages for each pass.
+        return [record for record in records if name != STATS or "stats" in record]
 
     def _version_of(self, record: Record) -> int:
         if "version" in record:

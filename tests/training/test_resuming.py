@@ -5,12 +5,14 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support import (
     clustered_triples,
     command,
+    drop_checksums,
     epoch_records,
     executable,
     filtered_mrr,
@@ -146,6 +148,36 @@ def test_a_full_disk_keeps_the_last_checkpoint(partitioned_graph, tmp_path, monk
     with pytest.raises(UserError, match=r"No space left.* whole, at epoch 3"):
         train(settings(partitioned_graph, tmp_path, num_epochs=4))
     np.testing.assert_equal(stored_arrays(tmp_path), good)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="it stands in for a full disk")
+def test_a_full_disk_keeps_the_logs(graph, tmp_path, monkeypatch):
+    before, open_file = epoch_records(train(settings(graph, tmp_path))), Path.open
+
+    def open_full(path, mode="r", *more, **options):
+        is_full = path.name == "metrics.jsonl" and mode == "a"
+        return open_file(Path("/dev/full") if is_full else path, mode, *more, **options)
+
+    monkeypatch.setattr(Path, "open", open_full)
+    with pytest.raises(UserError, match=r"metrics.jsonl .*No space left.* whole, at epoch 3"):
+        train(settings(graph, tmp_path, num_epochs=4))
+    assert epoch_records(tmp_path) == before
+
+
+def test_a_checkpoint_of_pbgs_unreleased_main_resumes(graph, tmp_path):
+    run = shutil.copytree(graph, tmp_path / "run")
+    values = settings(run, run / "model", "translation", fused=False, num_epochs=1)
+    model = train(values)
+    drop_checksums(run)
+    for ours in ("run.json", "metrics.jsonl"):
+        (model / ours).unlink()
+    config = json.loads((model / "config.json").read_text()) | {"num_gpus": 0}
+    config["entities"]["all"]["dimension"] = None
+    (model / "config.json").write_text(json.dumps(config))
+    averages = dict.fromkeys(["epoch_idx", "edge_path_idx", "edge_chunk_idx", "index"], 0)
+    with (model / "training_stats.json").open("a") as file:
+        print(json.dumps(averages | {"eval_stats_chunk_avg": {}}), file=file)
+    assert [record["epoch"] for record in epoch_records(train(values | {"num_epochs": 2}))] == [2]
 
 
 def test_too_little_room_is_refused_with_the_numbers(graph, tmp_path, monkeypatch):
