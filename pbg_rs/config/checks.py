@@ -20,14 +20,28 @@ CLUSTER_KEYS = (
     "distributed_tree_init_order",
     "timeout",
 )
+# Only our loop reads these. A user's trainer may well read our other keys.
+_LOOP_KEYS = "init_vectors freeze validate_every checkpoint_seconds tensorboard anneal device seed"
 
 
 def refuse_conflicts(config: Config) -> None:
     is_ours = why_only_pbg_can_train(config) is None
     checks = (_model, _loss, _negatives, _start, _run, _cluster) if is_ours else (_left_to_pbg,)
     for check in (_names, _layout, *checks):
-        for problem in check(config):
-            raise UserError(f"In the config, {problem}")
+        _refuse(check(config))
+
+
+def refuse_keys_that_pbg_ignores(config: Config, has_own_trainer: bool) -> None:
+    """For a caller who brings a model or a trainer, and so gets PBG's loop."""
+    keys = _LOOP_KEYS if has_own_trainer else " ".join(config.split()[1])
+    _refuse(
+        _unused(config, keys, f"with a {'trainer' if has_own_trainer else 'model'} of your own")
+    )
+
+
+def _refuse(problems: Iterator[str]) -> None:
+    for problem in problems:
+        raise UserError(f"In the config, {problem}")
 
 
 def why_only_pbg_can_train(config: Config) -> str | None:
@@ -125,6 +139,8 @@ def _negatives(config: Config) -> Iterator[str]:
     has_all = [relation.all_negs for relation in config.relations]
     is_reciprocal = config.reciprocal or (config.dynamic_relations and not config.operator)
     is_one_sided = config.disable_lhs_negs or config.disable_rhs_negs
+    if config.reciprocal and is_one_sided:
+        yield "reciprocal needs negatives on both sides, or half its parameters stay untrained."
     if is_reciprocal:
         yield from _unused(config, "sampling", "when each side has parameters of its own")
     else:

@@ -9,11 +9,7 @@ from typing import Any, get_args, get_origin
 import attr
 from torchbiggraph.config import ConfigFileLoader
 from torchbiggraph.config import override_config_dict as stock_override
-from torchbiggraph.schema import (
-    DeepTypeError,
-    Loader,
-    mixed_case_to_lowercase,
-)
+from torchbiggraph.schema import DeepTypeError, Loader, mixed_case_to_lowercase
 
 from pbg_rs.config.checks import CLUSTER_KEYS, refuse_conflicts
 from pbg_rs.config.defaults import defaults_for
@@ -32,6 +28,8 @@ def parse(raw: Any) -> Config:
         _require_known(key)
         if isinstance(value, float) and not math.isfinite(value):
             raise UserError(f"In the config, {key} must be a finite number, not {value}.")
+        if isinstance(value, int) and value >= 2**63 and key != "seed":
+            raise UserError(f"In the config, {key} is too large: {value}.")
     # The defaults depend on the config, so it is parsed once before they are known.
     stand_ins: dict[str, Any] = {"comparator": "dot"}
     if given.get("dataset"):
@@ -89,4 +87,4 @@ def _load(values: dict[str, Any]) -> Config:
     try:
         return Loader().map_with_type(values, Config)
     except DeepTypeError as error:
-        raise UserError(f"In the config, {error}.") from None
+        raise UserError(f"In the config, {str(error).rstrip('.')}.") from None

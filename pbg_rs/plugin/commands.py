@@ -90,22 +90,25 @@ def run_partition_server(
 ) -> None:
     from pbg_rs.distributed.servers import serve_partitions
 
+    if subprocess_init is not None:
+        subprocess_init()
     serve_partitions(config, rank)
 
 
 def _require_same_model(config: Config, checkpoint: Checkpoint) -> None:
-    stored, values = checkpoint.config, config.to_dict()
-    for key, saved, given in (
-        *((key, stored[key], values[key]) for key in ("dimension", "comparator")),
-        ("reciprocal", stored.get("reciprocal", False), config.reciprocal),
-        (
-            "entities",
-            *({n: e["num_partitions"] for n, e in c["entities"].items()} for c in (stored, values)),
-        ),
-        ("operator", checkpoint.config["relations"][0]["operator"], config.relations[0].operator),
-    ):
-        if saved != given:
-            raise UserError(
-                f"{checkpoint.folder} was trained with {key} {saved!r}, and the config has "
-                f"{given!r}. Give the same -p settings as for training."
-            )
+    saved, given = map(_model_layout, (checkpoint.config, config.to_dict()))
+    for key in (key for key in given if saved.get(key) != given[key]):
+        raise UserError(
+            f"{checkpoint.folder} was trained with {key} {saved.get(key)!r}, and the config has "
+            f"{given[key]!r}. Give the same -p settings as for training."
+        )
+
+
+def _model_layout(config: dict[str, Any]) -> dict[str, Any]:
+    """What decides which parameters there are."""
+    return {
+        **{key: config[key] for key in ("dimension", "comparator", "global_emb")},
+        "reciprocal": config.get("reciprocal", False),
+        "entities": {name: kind["num_partitions"] for name, kind in config["entities"].items()},
+        **{f"relations.{i}.operator": r["operator"] for i, r in enumerate(config["relations"])},
+    }

@@ -97,14 +97,16 @@ class Embedder(MultiRelationEmbedder):
 
     def forward(self, edges: EdgeList) -> Scores:
         groups = list(group_by(edges.get_relation_type_as_vector().numpy()))
-        parts = [self._score(edges[torch.from_numpy(rows)], index) for index, rows in groups]
+        # PBG pads each group to num_batch_negs edges, and would score all that padding.
+        batch_negs = min(self.num_batch_negs, max(len(rows) for _, rows in groups))
+        parts = [self._score(edges[torch.from_numpy(rows)], i, batch_negs) for i, rows in groups]
         order = torch.from_numpy(np.argsort(np.concatenate([rows for _, rows in groups])))
         return Scores(*(torch.cat(column)[order] for column in zip(*parts, strict=True)))
 
-    def _score(self, edges: EdgeList, index: int) -> Scores:
+    def _score(self, edges: EdgeList, index: int, batch_negs: int) -> Scores:
         """PBG's own sampling and masking, for edges of one relation."""
         relation = self.relations[0 if self.num_dynamic_rels else index]
-        has_negatives = self.num_batch_negs or self.num_uniform_negs or relation.all_negs
+        has_negatives = batch_negs or self.num_uniform_negs or relation.all_negs
         stored = {public: self.get_parameter(private) for public, private in self._private.items()}
         sides = []
         for side in (LHS, RHS):
@@ -113,7 +115,7 @@ class Embedder(MultiRelationEmbedder):
                 self.dim,
                 [relation],
                 self.entities,
-                num_batch_negs=self.num_batch_negs if has_negatives else 1,
+                num_batch_negs=batch_negs if has_negatives else 1,
                 num_uniform_negs=self.num_uniform_negs,
                 disable_lhs_negs=side != LHS or self.disable_lhs_negs,
                 disable_rhs_negs=side != RHS or self.disable_rhs_negs,

@@ -7,7 +7,7 @@ from typing import Any
 
 import torchbiggraph.train
 
-from pbg_rs.config.checks import why_only_pbg_can_train
+from pbg_rs.config.checks import refuse_keys_that_pbg_ignores, why_only_pbg_can_train
 from pbg_rs.config.parsing import load_config
 from pbg_rs.config.schema import Config
 from pbg_rs.errors import UserError
@@ -52,9 +52,12 @@ def train_config_file(path: Path) -> None:
 def _is_left_to_pbg(
     config: Config, model: Any = None, trainer: Any = None, *_: Any, **__: Any
 ) -> bool:
-    if model is not None and trainer is None and (config.operator or config.limit is not None):
+    if model is None and trainer is None:
+        return why_only_pbg_can_train(config) is not None
+    if trainer is None and (config.operator or config.limit is not None):
         raise UserError("A model of your own needs a trainer of your own, or PBG's settings.")
-    return model is not None or trainer is not None or why_only_pbg_can_train(config) is not None
+    refuse_keys_that_pbg_ignores(config, has_own_trainer=trainer is not None)
+    return True
 
 
 def _train(
@@ -66,6 +69,8 @@ def _train(
     rank: int = 0,
     subprocess_init: Callable[[], None] | None = None,
 ) -> Iterator:
+    if evaluator is not None and not config.eval_fraction:
+        raise UserError("An evaluator has no edges to rank while eval_fraction is 0. Raise that.")
     try:
         run = Run(config, rank)
     except OSError as error:

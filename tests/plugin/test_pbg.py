@@ -1,23 +1,29 @@
 """PBG's own operators in our trainer, against PBG itself."""
 
+import io
 import json
 import shutil
+import sys
 
 import h5py
 import numpy as np
 import pytest
 import torch
+import torchbiggraph
 from answers.pbg_alone import StockConfig
 from support import drop_checksums, epoch_records, settings, stored_arrays, train
 from torchbiggraph import config as pbg_config
+from torchbiggraph import eval as pbg_eval
 from torchbiggraph import train as pbg_train
 from torchbiggraph.checkpoint_manager import CheckpointManager
+from torchbiggraph.converters import export_to_tsv
 from torchbiggraph.graph_storages import FileEdgeStorage
 from torchbiggraph.model import OPERATORS, IdentityOperator, make_model
 from torchbiggraph.types import Side
 
 import pbg_rs.plugin.train
 from pbg_rs import UserError
+from pbg_rs.plugin.install import install
 
 
 @pytest.mark.parametrize(
@@ -83,6 +89,65 @@ def test_what_only_pbg_can_train_goes_to_pbg(graph, tmp_path, monkeypatch):
     assert handed == [config]
     with pytest.raises(UserError, match="anneal has no effect with the operator 'theirs'"):
         pbg_config.parse_config(values | {"anneal": 1})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keys", "message"),
+    [
+        ({"model": object()}, {"num_negatives": 8}, "no effect with a model of your own"),
+        ({"trainer": object()}, {"freeze": ["all"]}, "freeze has no effect with a trainer of"),
+        ({"evaluator": object()}, {}, "while eval_fraction is 0"),
+    ],
+)
+def test_what_a_callers_own_part_would_ignore_is_refused(graph, tmp_path, arguments, keys, message):
+    config = pbg_config.parse_config(settings(graph, tmp_path, "translation", **keys))
+    with pytest.raises(UserError, match=message):
+        pbg_train.train(config, **arguments)
+
+
+def test_another_version_of_pbg_is_named(monkeypatch):
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
+    monkeypatch.setattr(torchbiggraph, "__version__", "1.0.1.dev")
+    with pytest.raises(UserError, match=r"1\.0\.1\.dev is installed.*torchbiggraph==1\.0\.0"):
+        install()
+
+
+def test_a_reciprocal_model_goes_through_pbgs_commands(graph, tmp_path, capsys):
+    keys = {"reciprocal": True, "eval_fraction": 0.1, "eval_num_uniform_negs": 50, "verbose": 1}
+    values = settings(graph, tmp_path / "model", num_epochs=10, **keys)
+    model = train(values)
+    assert capsys.readouterr().err.count("Bucket (0, 0): loss") == 10
+    lines = (model / "training_stats.json").read_text().splitlines()
+    first, *_, last = (json.loads(line)["eval_stats_before"]["metrics"] for line in lines)
+    assert last["pos_rank"] < first["pos_rank"] / 2
+
+    config = pbg_config.parse_config(values | {"edge_paths": [f"{graph}/graph/valid"]})
+    *_, (_, _, stats) = pbg_eval.do_eval_and_report_stats(config)
+    assert stats.metrics["mrr"] == pytest.approx(pbg_rs.load(model).evaluate("valid")["raw"]["mrr"])
+
+    export_to_tsv.make_tsv(config, io.StringIO(), relations := io.StringIO())
+    rows = [line.split("\t") for line in relations.getvalue().splitlines()]
+    for side in ("lhs", "rhs"):
+        written = [row[5:] for row in rows if (row[1], row[3]) == (side, "normal")]
+        stored = stored_arrays(model)[f"model/relations/0/operator/{side}/normal"]
+        np.testing.assert_allclose(np.array(written, float), stored, atol=1e-8)
+
+    start = {"checkpoint_path": str(tmp_path / "again"), "init_path": str(model), "lr": 0}
+    for name, array in stored_arrays(train(values | start | {"num_epochs": 1})).items():
+        np.testing.assert_allclose(array, stored_arrays(model)[name], atol=1e-5)
+
+
+def test_an_export_under_other_settings_is_refused(graph, tmp_path):
+    values = settings(graph, tmp_path, "none", static=True, fused=False, num_epochs=1)
+    train(values)
+    other = [*values["relations"][:3], values["relations"][3] | {"operator": "diagonal"}]
+    for change, key in (
+        ({"global_emb": False}, "global_emb"),
+        ({"relations": other}, "3.operator"),
+    ):
+        with pytest.raises(UserError, match=key):
+            config = pbg_config.parse_config(values | change)
+            export_to_tsv.make_tsv(config, io.StringIO(), io.StringIO())
 
 
 def test_featurized_entities_train_in_pbg(graph, tmp_path):
