@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,8 +44,19 @@ def run(folder: Path, program: str | Path, *arguments: object) -> Run:
 def train(folder: Path, config: str | Path, **overrides: object) -> Run:
     """`torchbiggraph_train`, into a new checkpoint folder unless one is given."""
     overrides.setdefault("checkpoint_path", tempfile.mkdtemp(dir=folder))
-    pairs = [f"{key}={value}" for key, value in overrides.items()]
-    return run(folder, "torchbiggraph_train", config, "-p", *pairs)
+    return run(folder, "torchbiggraph_train", config, "-p", *as_overrides(overrides))
+
+
+def as_overrides(settings: Mapping[str, object]) -> list[str]:
+    return [f"{key}={value}" for key, value in settings.items()]
+
+
+def write_config_file(name: str, settings: Mapping[str, object], is_stock: bool = False) -> Path:
+    """NAME.py, which trains into the folder NAME. A stock config does not import pbg_rs."""
+    path, imports = Path(f"{name}.py"), "" if is_stock else "import pbg_rs\n"
+    config = {"checkpoint_path": name, **settings}
+    path.write_text(f"{imports}def get_torchbiggraph_config():\n    return {config!r}\n")
+    return path
 
 
 def call(function: Callable[[], Any]) -> Run:

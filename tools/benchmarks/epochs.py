@@ -1,4 +1,4 @@
-"""The median epoch of each fused model on FB15k."""
+"""The median epoch of each model on FB15k."""
 
 from benchmarks.graphs import dataset
 from benchmarks.options import Options
@@ -17,6 +17,5 @@ def measure(options: Options) -> None:
         return duration(median_epoch(name))
 
     print_header("Model", "1 negative", "25 negatives")
-    for name, model in MODELS.items():
-        if model.fused_class:
-            print_row(f"`{name}`", epoch(name, 1, epochs=100), epoch(name, 25, epochs=30))
+    for name in MODELS:
+        print_row(f"`{name}`", epoch(name, 1, epochs=100), epoch(name, 25, epochs=30))

@@ -22,8 +22,7 @@ from pbg_rs.models import MODELS
 SMALL = Size(entities=10_000, edges=100_000)
 WARM_UP = Size(entities=5000, edges=20_000, relations=20, held_out=200)
 QUERIES = 2000
-# Autograd is far slower, so it is given less to do.
-FUSED, AUTOGRAD = {"num_epochs": 4, "num_negatives": 32}, {"num_epochs": 1, "num_negatives": 4}
+EPOCHS, NEGATIVES = 4, 32
 RELATION = "r0"  # the commonest
 
 
@@ -88,10 +87,9 @@ def features() -> Iterator[Feature]:
         lambda: import_graph(train, "run", valid=valid, test=test),
     )
     graph = open_graph(Path("run/graph"))
-    for name, model in MODELS.items():
-        work = FUSED if model.fused_class else AUTOGRAD
-        config = write_config(name, graph, name, **work)
-        title = "train `{}`, {num_epochs} epoch(s), {num_negatives} negatives".format(name, **work)
+    for name in MODELS:
+        config = write_config(name, graph, name, num_epochs=EPOCHS, num_negatives=NEGATIVES)
+        title = f"train `{name}`, {EPOCHS} epochs, {NEGATIVES} negatives"
         yield Feature(title, f"torchbiggraph_train {config}", partial(train_here, config))
 
     load, entity = partial(pbg_rs.load, "transh"), graph.names("all", 0)[0]

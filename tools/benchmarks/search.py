@@ -30,7 +30,7 @@ def measure(options: Options) -> None:
     heads = random_heads(graph, options.seed)
     print(f"\n{size}; {EPOCHS} epochs; {QUERIES:,} queries.")
     print_header("Model", "Recall@10", "Queries/s, index", "Exact", "Ratio")
-    for name in (name for name, model in MODELS.items() if model.fused_class):
+    for name in MODELS:
         write_config(name, graph, name, num_epochs=EPOCHS)
         train_named(name)
         model, index = pbg_rs.load(name), f"{name}_index"

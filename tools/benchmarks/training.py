@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from measuring import Run, train
+from measuring import Run, train, write_config_file
 
 import pbg_rs
 from pbg_rs.storage.checkpoint import Checkpoint
@@ -26,12 +26,13 @@ STOCK_TRANSE: dict[str, Any] = {
 
 def write_config(name: str, graph: Graph, operator: str, **settings: Any) -> Path:
     """NAME.py, which trains into the folder NAME. What `settings` omits is the model's default."""
-    return _write("import pbg_rs\n", name, graph, operator, settings)
+    return write_config_file(name, _settings(graph, operator, settings))
 
 
 def write_stock_config(name: str, graph: Graph, operator: str, **settings: Any) -> Path:
     """The same for PBG alone, which is told to train on every edge."""
-    return _write("", name, graph, operator, {"global_emb": False, "eval_fraction": 0, **settings})
+    settings = {"global_emb": False, "eval_fraction": 0, **settings}
+    return write_config_file(name, _settings(graph, operator, settings), is_stock=True)
 
 
 def train_named(name: str, **overrides: object) -> Run:
@@ -57,11 +58,10 @@ def extra_seconds(command: Callable[[int], Run], less: int, more: int) -> float:
     return (long.seconds - short.seconds) / (more - less)
 
 
-def _write(imports: str, name: str, graph: Graph, operator: str, settings: dict[str, Any]) -> Path:
+def _settings(graph: Graph, operator: str, settings: dict[str, Any]) -> dict[str, Any]:
     config = {
         "entity_path": str(graph.folder),
         "edge_paths": [str(graph.split("train"))],
-        "checkpoint_path": name,
         **pbg_rs.one_entity_type(operator, partitions=len(graph.partitions)),
         "dimension": DIMENSION,
         **settings,
@@ -69,6 +69,4 @@ def _write(imports: str, name: str, graph: Graph, operator: str, settings: dict[
     if not config["dynamic_relations"]:
         [entry] = config["relations"]
         config["relations"] = [entry | {"name": relation.name} for relation in graph.relations]
-    path = Path(f"{name}.py")
-    path.write_text(f"{imports}def get_torchbiggraph_config():\n    return {config!r}\n")
-    return path
+    return config

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import torchbiggraph.train
-from measuring import train
+from measuring import as_overrides, train, write_config_file
 
 import pbg_rs
 from pbg_rs.config.parsing import load_config
@@ -60,21 +60,12 @@ class Lab:
 
 
 def write_config(name: str, model: str, **settings: object) -> Path:
-    config = Path(f"{name}.py")
-    config.write_text(
-        "import pbg_rs\ndef get_torchbiggraph_config():\n"
-        f"    return pbg_rs.one_entity_type({model!r}) | {dict(settings, checkpoint_path=name)!r}\n"
-    )
-    return config
+    return write_config_file(name, pbg_rs.one_entity_type(model) | settings)
 
 
 def fresh_checkpoint() -> str:
     shutil.rmtree("checkpoint", ignore_errors=True)
     return "checkpoint"
-
-
-def as_overrides(settings: dict[str, Any]) -> list[str]:
-    return [f"{key}={value}" for key, value in settings.items()]
 
 
 def _evaluate(config: Path, split: str) -> Figures:
