@@ -10,6 +10,7 @@ import numpy as np
 
 from pbg_rs.config.schema import INIT_VECTORS
 from pbg_rs.errors import UserError
+from pbg_rs.models.base import Model
 from pbg_rs.models.relations import RelationModels
 from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.checkpoint import Checkpoint, committed_version, embeddings_file, model_file
@@ -98,6 +99,8 @@ class Start:
                 table.values[rows] = table.constrained(
                     rows, table.values[rows], model.constrain_entities
                 )
+                if table.frozen is not None:
+                    _require_valid_signs(model, table.values[rows], key[0])
 
     def shared_parameters(self) -> SharedParameters:
         run, layout = self._run, self._run.layout
@@ -148,6 +151,15 @@ def load_partition(source: Partition, table: Table) -> None:
         table.values[rows] = vectors[rows]
         source.release()
     table.adagrad_sums[:] = next(iter(read_sums(source)), 0)
+
+
+def _require_valid_signs(model: Model, values: np.ndarray, entity_type: str) -> None:
+    """A frozen vector may have any length, but a model of positive vectors takes logarithms."""
+    if ((values <= 0) & (model.constrain_entities(values) > 0)).any():
+        raise UserError(
+            f"{model.name} needs positive values, and a frozen vector of the type {entity_type!r} "
+            "has others. Take it out of freeze, or choose another model."
+        )
 
 
 def _fill_with_noise(

@@ -255,6 +255,12 @@ def test_a_resumed_run_that_validates_never_trades_down(graph, tmp_path):
     assert json.loads((tmp_path / "config.json").read_text())["lr"] < 1
 
 
+def test_frozen_vectors_that_a_model_cannot_score_are_refused(graph, tmp_path):
+    start = {"init_path": str(train(settings(graph, tmp_path / "donor"))), "freeze": ["all"]}
+    with pytest.raises(UserError, match="ksr needs positive values"):
+        train(settings(graph, tmp_path / "model", "ksr", **start))
+
+
 def test_init_path_takes_bare_files_but_not_a_strangers_checkpoint(graph, tmp_path):
     donor = train(settings(graph, tmp_path / "donor"))
     strangers = make_graph(tmp_path, [(f"x{h}", r, f"x{t}") for h, r, t in clustered_triples()])
