@@ -1,6 +1,7 @@
 """The processes of a run, and how each joins the others."""
 
 import datetime
+import sys
 from typing import NamedTuple
 
 import torch
@@ -50,9 +51,11 @@ class World(NamedTuple):
         size = self.ranks.world_size
         store = self.meeting_point.open_store(size, rank, _UNLIMITED)
         with self.meeting_point.using_interface():
+            hook = sys.excepthook
             td.init_process_group(
                 "gloo", store=store, timeout=_UNLIMITED, world_size=size, rank=rank
             )
+            sys.excepthook = hook  # torch's own would stay, and put "[rank0]:" before every error
             return Groups(
                 td.new_group(self.ranks.trainers, _UNLIMITED),
                 td.new_group(self.commands, datetime.timedelta(seconds=self.timeout)),

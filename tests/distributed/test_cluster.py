@@ -105,7 +105,7 @@ def test_ranks_learn_one_model(tmp_path, operator, machines, servers):
     run = make_graph(tmp_path, triples, 4, type_prefix="::")
     model = tmp_path / "model"
     values = settings(run, model, operator, num_epochs=30, num_partition_servers=servers)
-    frozen = {"club::0": [0.25] * DIMENSION, "person::e0": [-0.25] * DIMENSION}  # beyond max_norm
+    frozen = {"club::0": [0.25] * DIMENSION, "person::e0": [0.5] * DIMENSION}  # beyond max_norm
     vectors = write_rows(tmp_path / "vectors.tsv", [(name, *v) for name, v in frozen.items()])
     values |= {"init_vectors": str(vectors), "freeze": ["init_vectors"]}
     values["reciprocal"] = operator == "transh"
@@ -199,7 +199,8 @@ def test_a_rank_that_never_comes_times_out(partitioned_graph, tmp_path, start):
 def test_ranks_that_differ_stop_before_training(partitioned_graph, tmp_path, start):
     config = cluster_config(partitioned_graph, tmp_path)
     for rank in [start(config, 0), start(config, 1, "margin=9")]:
-        assert "disagree on margin" in last_words(rank) and rank.returncode == 1
+        assert "\nerror: The ranks disagree on margin" in f"\n{last_words(rank)}"
+        assert rank.returncode == 1
     assert not list(tmp_path.rglob("*.h5"))
 
 
