@@ -15,7 +15,19 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import epochs, export, features, growth, importing, peers, scale, search, shapes
+from benchmarks import (
+    epochs,
+    example,
+    export,
+    features,
+    gpu,
+    growth,
+    importing,
+    peers,
+    scale,
+    search,
+    shapes,
+)
 from benchmarks.options import Options
 
 from pbg_rs.machine import usable_cores
@@ -24,6 +36,8 @@ PARTS = {
     "features": features,
     "shapes": shapes,
     "peers": peers,
+    "example": example,
+    "gpu": gpu,
     "epochs": epochs,
     "import": importing,
     "growth": growth,
