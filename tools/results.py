@@ -23,6 +23,7 @@ TABLES: dict[str, Callable[[Lab], Rows]] = {
         limit_term.weight_sweep,
         limit_term.ratio_sweep,
         limit_term.on_and_off,
+        limit_term.under_softmax,
         recipes.defaults,
         recipes.dimensions,
         recipes.ranks,

@@ -22,7 +22,7 @@ from pbg_rs.distributed.servers import SubprocessInit, start_server
 from pbg_rs.distributed.watchdog import Watchdog
 from pbg_rs.distributed.world import World
 from pbg_rs.training.checkpoints import Checkpoints
-from pbg_rs.training.init import Start
+from pbg_rs.training.init import InitialValues
 from pbg_rs.training.partitions import PartitionStore
 from pbg_rs.training.run import Run
 from pbg_rs.training.tables import SharedParameters
@@ -80,7 +80,7 @@ class Cluster(Team):
             servers["LockServer"] = lock_server, ranks.lock_server
         return servers
 
-    def partition_store(self, start: Start, checkpoints: Checkpoints) -> PartitionStore:
+    def partition_store(self, start: InitialValues, checkpoints: Checkpoints) -> PartitionStore:
         return RemotePartitionStore(self.run, start, checkpoints, self._ranks.partition_servers)
 
     def share(self, shared: SharedParameters, partitions: PartitionStore) -> None:

@@ -7,14 +7,16 @@ import torch
 from torchbiggraph.parameter_sharing import ParameterClient
 
 from pbg_rs.training.checkpoints import Checkpoints
-from pbg_rs.training.init import Start, load_partition
+from pbg_rs.training.init import InitialValues, load_partition
 from pbg_rs.training.partitions import PartitionStore
 from pbg_rs.training.run import Run
 from pbg_rs.training.tables import Key, Table
 
 
 class RemotePartitionStore(PartitionStore):
-    def __init__(self, run: Run, start: Start, checkpoints: Checkpoints, ranks: list[int]) -> None:
+    def __init__(
+        self, run: Run, start: InitialValues, checkpoints: Checkpoints, ranks: list[int]
+    ) -> None:
         super().__init__(run, start)
         self._checkpoints, self._first_version = checkpoints, checkpoints.version
         self._servers = [ParameterClient(rank) for rank in ranks]

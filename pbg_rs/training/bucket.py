@@ -14,7 +14,7 @@ from pbg_rs.kernels.batches import Sampler
 from pbg_rs.storage.edges import Bucket, Edges
 from pbg_rs.training.run import Diverged, Run
 from pbg_rs.training.sampling import Grouping, shuffled
-from pbg_rs.training.steps.base import Rates, Step, Tables, Work
+from pbg_rs.training.steps.base import BucketPass, Rates, Step, Tables
 from pbg_rs.training.steps.fused import FusedStep
 from pbg_rs.training.steps.torch import TorchStep
 from pbg_rs.training.tables import SharedParameters
@@ -57,7 +57,7 @@ class BucketTrainer:
 
         total, sizes = 0.0, sampler.batches[:, 2] / len(run.sides)
         solo_seconds = run.config.hogwild_delay if version < run.passes_per_epoch else 0
-        with self._step.prepared(Work(sampler, known, tables)) as train:
+        with self._step.prepared(BucketPass(sampler, known, tables)) as train:
             if version == 0 and self.initial_loss is None:
                 first = order[: 1 + np.searchsorted(sizes[order].cumsum(), _EDGES_FOR_INITIAL_LOSS)]
                 self.initial_loss = train(Rates(0, 0), first) / sizes[first].sum()

@@ -24,7 +24,7 @@ from pbg_rs.training.tables import Key, SharedParameters, Table, row_blocks
 logger = logging.getLogger("pbg_rs")
 
 
-class Start:
+class InitialValues:
     def __init__(self, run: Run, previous: Checkpoint | None) -> None:
         self._run, config = run, run.config
         self._version = previous.version if previous else 0

@@ -13,7 +13,7 @@ from pbg_rs.training.bucket import BucketTrainer, Chunk
 from pbg_rs.training.callbacks import Callback, Pass
 from pbg_rs.training.checkpoints import Checkpoints
 from pbg_rs.training.history import History
-from pbg_rs.training.init import Start
+from pbg_rs.training.init import InitialValues
 from pbg_rs.training.run import Run
 from pbg_rs.training.steps.base import Tables
 from pbg_rs.training.tables import SharedParameters
@@ -32,7 +32,7 @@ class Loop:
         self.passes = IterationManager(
             config.num_epochs, config.edge_paths, run.chunks, iteration_idx=version
         )
-        start = Start(run, previous)
+        start = InitialValues(run, previous)
         self._shared = start.shared_parameters()
         self._checkpoints = Checkpoints(run, self._shared, self.passes)
         self._partitions = team.partition_store(start, self._checkpoints)

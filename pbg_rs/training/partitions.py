@@ -11,7 +11,7 @@ import numpy as np
 from pbg_rs.kernels.memory import aligned_rows
 from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.edges import Bucket
-from pbg_rs.training.init import Start
+from pbg_rs.training.init import InitialValues
 from pbg_rs.training.run import Run
 from pbg_rs.training.steps.base import Tables
 from pbg_rs.training.tables import Key, Table
@@ -22,7 +22,7 @@ _PADDED_UP_TO = 2**24  # floats; beyond the caches, padding costs memory and buy
 class PartitionStore:
     """Keeps every partition in memory. Each gets its starting values on first use."""
 
-    def __init__(self, run: Run, start: Start) -> None:
+    def __init__(self, run: Run, start: InitialValues) -> None:
         self.run, self._start = run, start
         self.tables: dict[Key, Table] = {}
         self._in_use: dict[Key, Table] = {}
@@ -89,7 +89,7 @@ class MappedPartitionStore(PartitionStore):
     and holds as many partitions in its cache as the machine has room for.
     """
 
-    def __init__(self, run: Run, start: Start) -> None:
+    def __init__(self, run: Run, start: InitialValues) -> None:
         super().__init__(run, start)
         self._mappings: dict[Key, mmap.mmap] = {}
 

@@ -13,7 +13,7 @@ from torchbiggraph.bucket_scheduling import (
 
 from pbg_rs.training.callbacks import Callback
 from pbg_rs.training.checkpoints import Checkpoints
-from pbg_rs.training.init import Start
+from pbg_rs.training.init import InitialValues
 from pbg_rs.training.partitions import MappedPartitionStore, PartitionStore
 from pbg_rs.training.run import Run
 from pbg_rs.training.tables import SharedParameters
@@ -32,7 +32,7 @@ class Team(Callback):
         """All else happens inside this."""
         return nullcontext()
 
-    def partition_store(self, start: Start, checkpoints: Checkpoints) -> PartitionStore:
+    def partition_store(self, start: InitialValues, checkpoints: Checkpoints) -> PartitionStore:
         kind = MappedPartitionStore if self.run.resources.is_mapped else PartitionStore
         return kind(self.run, start)
 

@@ -9,7 +9,7 @@ from pbg_rs.models import build_model
 from pbg_rs.models.losses import LOSSES
 from pbg_rs.storage.edges import Edges
 from pbg_rs.training.sampling import make_sampler, shuffled
-from pbg_rs.training.steps.base import Rates, Work
+from pbg_rs.training.steps.base import BucketPass, Rates
 from pbg_rs.training.steps.fused import FusedStep
 from pbg_rs.training.steps.torch import TorchStep
 from pbg_rs.training.tables import SharedParameters, Table
@@ -102,7 +102,7 @@ class Bench:
             **keys,
         )
         known = step.index_triples([edges] * (seed % 2), edges.size)
-        with step.prepared(Work(sampler, known, [{0: entities}, {0: tails}])) as train:
+        with step.prepared(BucketPass(sampler, known, [{0: entities}, {0: tails}])) as train:
             value = train(Rates(*rates), order)
         return (
             value,

@@ -14,6 +14,10 @@ RATIOS = (0.5, 1, 2, 3, 4, 6)
 TRIALS = 12
 # Both arms start from the model's defaults, on a run that is small enough to repeat.
 _ARM = {"dimension": 100, "num_negatives": 32, "batch_size": 8, "anneal": 1, "num_epochs": 10}
+_SOFTMAX = {
+    **{"dimension": 400, "reciprocal": True, "loss_fn": "softmax", "anneal": 1, "batch_size": 16},
+    **{"num_negatives": 64, "frequent_negatives": 0.4, "observed_negatives": 0.2},
+}
 _LOSSES = {"on": "ranking_limit", "off": "ranking"}
 
 
@@ -42,6 +46,16 @@ def on_and_off(lab: Lab) -> Rows:
             ours = lab.figures(config, **best)
             ranked = (ours["filtered"][key] for key in ("mrr", "hits@1", "hits@10"))
             yield name, arm, *ranked, ours["accuracy"]
+
+
+def under_softmax(lab: Lab) -> Rows:
+    yield "Graph", "λ", "MRR", "Hits@1", "Hits@10", "Accuracy"
+    for graph, name, epochs in (("codex_s", "CoDEx-S", 30), ("fb15k237", "FB15k-237", 10)):
+        config = write_config(f"{graph}_softmax", "transh", dataset=graph, **_SOFTMAX)
+        for weight in (0, 0.1, 0.4):
+            ours = lab.figures(config, "valid", limit_weight=weight, num_epochs=epochs)
+            ranked = (ours["filtered"][key] for key in ("mrr", "hits@1", "hits@10"))
+            yield name, str(weight), *ranked, ours["accuracy"]
 
 
 def _tune(config: Path) -> dict[str, object]:

@@ -23,7 +23,7 @@ class Rates(NamedTuple):
     relations: float
 
 
-class Work(NamedTuple):
+class BucketPass(NamedTuple):
     """One pass over one bucket."""
 
     sampler: Sampler
@@ -50,7 +50,7 @@ class Step:
         """A set of at most `count` triples, in the form that this step looks up."""
         raise NotImplementedError
 
-    def prepared(self, work: Work) -> AbstractContextManager[Train]:
+    def prepared(self, work: BucketPass) -> AbstractContextManager[Train]:
         """Any thread may call what this gives. The tables are up to date once it has ended."""
         raise NotImplementedError
 

@@ -17,7 +17,7 @@ from pbg_rs.kernels.step.state import TABLE, Optimizer, Parameters, Penalties, S
 from pbg_rs.models.base import Model
 from pbg_rs.models.metrics import FusedBfloatDot, FusedDot
 from pbg_rs.storage.edges import Edges
-from pbg_rs.training.steps.base import Rates, Step, Train, Work
+from pbg_rs.training.steps.base import BucketPass, Rates, Step, Train
 
 _BFLOAT_PAYS_FROM = 64  # edges in a batch, and negatives for each
 
@@ -31,7 +31,7 @@ class FusedStep(Step):
         return triple_set(pieces, count)
 
     @contextmanager
-    def prepared(self, work: Work) -> Iterator[Train]:
+    def prepared(self, work: BucketPass) -> Iterator[Train]:
         addresses = np.zeros((2, 1 + max(map(max, work.tables))), TABLE)
         for side, tables in enumerate(work.tables):
             for type_id, (values, sums, frozen) in tables.items():
@@ -49,7 +49,7 @@ class FusedStep(Step):
 
     def _train(
         self,
-        work: Work,
+        work: BucketPass,
         parameters: Parameters,
         shape: tuple[int, int],
         rates: Rates,
@@ -72,7 +72,7 @@ class FusedStep(Step):
         return loss
 
     def _runs_of_one_model(
-        self, work: Work, order: np.ndarray
+        self, work: BucketPass, order: np.ndarray
     ) -> Iterator[tuple[Model, np.ndarray]]:
         """PBG's operators may differ from relation to relation, and each has its own loop."""
         if len(set(map(id, self.models))) == 1:
@@ -82,7 +82,7 @@ class FusedStep(Step):
         for model, batches in itertools.groupby(order, lambda i: self.models[relations[i]]):
             yield model, np.array(list(batches))
 
-    def _variant(self, model: Model, work: Work, shape: tuple[int, int]) -> Variant:
+    def _variant(self, model: Model, work: BucketPass, shape: tuple[int, int]) -> Variant:
         fused, loss = model.fused, self.loss
         assert fused is not None and loss.fused_class is not None
         metric, width = fused.metric, padded(fused.width)

@@ -24,7 +24,7 @@ from pbg_rs.models.base import Model, Parameters
 from pbg_rs.models.losses.base import MASKED
 from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.edges import Edges
-from pbg_rs.training.steps.base import Rates, Step, Train, Work
+from pbg_rs.training.steps.base import BucketPass, Rates, Step, Train
 from pbg_rs.training.tables import Table
 
 # Odd and random: with them as factors, two triples get one key about once in 2⁶⁴.
@@ -58,7 +58,7 @@ class TorchStep(Step):
         return torch.cat([self._tensor(np.empty(0, np.int64)), *keys]).sort().values
 
     @contextmanager
-    def prepared(self, work: Work) -> Iterator[Train]:
+    def prepared(self, work: BucketPass) -> Iterator[Train]:
         every = [*self.shared, *(table for side in work.tables for table in side.values())]
         tables = {id(table): table for table in every}
         tensors = {key: self._tensors(table) for key, table in tables.items()}
@@ -72,11 +72,15 @@ class TorchStep(Step):
             table.values[:], table.adagrad_sums[:] = (t.cpu().numpy() for t in tensors[key][:2])
 
     def _train(
-        self, work: Work, tensors: Callable[[Table], _Tensors], rates: Rates, order: np.ndarray
+        self,
+        work: BucketPass,
+        tensors: Callable[[Table], _Tensors],
+        rates: Rates,
+        order: np.ndarray,
     ) -> float:
         return float(sum(self._step(work, tensors, rates, self._draw(work, i)) for i in order))
 
-    def _draw(self, work: Work, index: int) -> _Drawn:
+    def _draw(self, work: BucketPass, index: int) -> _Drawn:
         sampler = work.sampler
         number, _, size = sampler.batches[index]
         group = sampler.groups[number]
@@ -103,7 +107,7 @@ class TorchStep(Step):
 
     @np.errstate(all="ignore")  # a run that diverges is reported once, by its loss
     def _step(
-        self, work: Work, tensors: Callable[[Table], _Tensors], rates: Rates, drawn: _Drawn
+        self, work: BucketPass, tensors: Callable[[Table], _Tensors], rates: Rates, drawn: _Drawn
     ) -> Tensor:
         model, is_reversed = self.models[drawn.group["relation"]], drawn.group["is_reversed"]
         relations, global_embeddings = map(tensors, self.shared)
