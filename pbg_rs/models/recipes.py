@@ -70,8 +70,9 @@ def recipe(model: str, traits: Traits, core_seconds: float | None = None) -> dic
 
 
 def _bilinear(traits: Traits) -> dict[str, Any]:
-    # The fewer edges an entity has, the more it must be held back; but not from remembering.
-    strength = min(0.15 / traits.density**0.5, 0.1) * 0.1 ** _need_to_remember(traits)
+    # The fewer edges an entity has, and the more rivals, the more it must be held back.
+    strength = min(0.15 * (min(traits.entities / 10_000, 1) / traits.density) ** 0.5, 0.1)
+    strength *= 0.1 ** _need_to_remember(traits)
     return {
         "comparator": "dot",
         **({} if traits.has_dynamic_relations else {"reciprocal": True}),

@@ -28,7 +28,8 @@ from pbg_rs.training.steps.base import Rates
 _PATH_KEYS = ("entity_path", "edge_paths", "checkpoint_path", "init_path", "init_vectors")
 _MACHINE_KEYS = ("workers", "device", "distributed_init_method", "timeout")
 _LOCAL_KEYS = (*_PATH_KEYS, *_MACHINE_KEYS, "verbose", "tensorboard")
-_GRADIENT_FLOOR = 1 / 8
+# Our own settings do no worse for the noise of a high floor. PBG's were chosen without it.
+_GRADIENT_FLOOR, _GRADIENT_FLOOR_FOR_PBG = 1 / 8, 1 / 512
 
 
 class Diverged(UserError):
@@ -95,10 +96,11 @@ class Run:
     @cached_property
     def loss(self) -> Loss:
         config, kind = self.config, LOSSES[self.config.loss_fn]
+        floor = _GRADIENT_FLOOR if config.num_negatives else _GRADIENT_FLOOR_FOR_PBG
         return kind(
             directions=len(self.sides),
             follows_pbg=not config.num_negatives,
-            floor=_GRADIENT_FLOOR if config.approximate else 0,
+            floor=floor if config.approximate else 0,
             **{key: self.values[key] for key in kind.config_keys()},
         )
 
