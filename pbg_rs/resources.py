@@ -14,6 +14,7 @@ PROCESS_BYTES = 500 * 10**6  # Python, torch and Numba
 SERVER_BYTES = 250 * 10**6
 _BYTES_PER_EDGE = 48  # as read, and grouped by relation
 _BYTES_PER_KNOWN_EDGE = 8
+_BYTES_TO_COUNT_DEGREES = 48  # for each edge
 _IN_MEMORY_UP_TO = 256 * 10**6
 _EDGES_KEPT_UP_TO = 5 * 10**6
 
@@ -100,6 +101,8 @@ class ResourceEstimate:
         shared = whole + 2 * self._relations
         need = training_memory(shared, partitioned, partitions, bucket, chunk, machines)
         need += self._batch_bytes
+        if config.get("frequent_negatives") or config.get("observed_negatives"):
+            need += _BYTES_TO_COUNT_DEGREES * chunk
         if machines > 1:
             need += 3 * SERVER_BYTES + shared * (1 + 1 / machines)
             if config["num_partition_servers"] == -1:

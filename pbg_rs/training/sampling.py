@@ -125,10 +125,13 @@ def _cut_into_batches(counts: np.ndarray, batch_size: int) -> np.ndarray:
 
 def _count_degrees(edges: Edges, sets: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, ...]:
     """The distinct entities at each end of each set, and how many edges each has there."""
-    keys = [(2 * sets + s) << ENTITY_BITS | edges.entities(s)[: len(sets)] for s in (LHS, RHS)]
-    distinct, degrees = np.unique(np.concatenate(keys), return_counts=True)
+    by_side = []
+    for side in (LHS, RHS):
+        keys = (side * len(ends) + sets) << ENTITY_BITS | edges.entities(side)[: len(sets)]
+        by_side.append(np.unique(keys, return_counts=True))
+    distinct, degrees = map(np.concatenate, zip(*by_side, strict=True))
     bounds = np.searchsorted(distinct, np.arange(ends.size + 1) << ENTITY_BITS)
-    ends["first"], ends["distinct"] = bounds[:-1].reshape(-1, 2), np.diff(bounds).reshape(-1, 2)
+    ends["first"], ends["distinct"] = bounds[:-1].reshape(2, -1).T, np.diff(bounds).reshape(2, -1).T
     return (distinct & ENTITY_MASK).astype(np.uint32), degrees.astype(np.uint32)
 
 
