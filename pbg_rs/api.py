@@ -183,12 +183,8 @@ class Embeddings:
         sample: int | None = None,
         candidates: int | None = None,
         seed: int = 0,
-        device: str = "cpu",
     ) -> dict[str, Any]:
-        """Link-prediction metrics, as `pbg-rs eval --json` prints them.
-
-        With a `device` such as "cuda", torch scores on that GPU.
-        """
+        """Link-prediction metrics, as `pbg-rs eval --json` prints them."""
         return evaluate(
             self._trained,
             split,
@@ -196,7 +192,6 @@ class Embeddings:
             sample=sample,
             candidates=candidates,
             seed=seed,
-            device=device,
         )
 
     def classify(

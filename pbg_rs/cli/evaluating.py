@@ -21,7 +21,6 @@ def evaluate(
         int | None, typer.Option(help="Rank against this many random entities, not all.")
     ] = None,
     seed: Annotated[int, typer.Option(help="Seeds --sample and --candidates.")] = 0,
-    device: Annotated[str, typer.Option(help="cuda or cuda:N scores on a GPU.")] = "cpu",
     by_relation: Annotated[bool, typer.Option("--by-relation", help="List each relation.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -34,7 +33,6 @@ def evaluate(
         sample=sample,
         candidates=candidates,
         seed=seed,
-        device=device,
     )
     if as_json:
         print_json(report)

@@ -21,7 +21,7 @@ CLUSTER_KEYS = (
     "timeout",
 )
 # Only our loop reads these. A user's trainer may well read our other keys.
-_LOOP_KEYS = "init_vectors freeze validate_every checkpoint_seconds tensorboard anneal device seed"
+_LOOP_KEYS = "init_vectors freeze validate_every checkpoint_seconds tensorboard anneal seed"
 
 
 def refuse_conflicts(config: Config) -> None:
@@ -176,8 +176,6 @@ def _start(config: Config) -> Iterator[str]:
 def _run(config: Config) -> Iterator[str]:
     if config.background_io:
         yield "background_io must be false: pbg_rs overlaps its swaps with training already."
-    if config.device != "cpu" and max(config.workers or 1, config.num_machines) > 1:
-        yield "workers and num_machines must be 1 on a GPU."
     if config.verbose > 1:
         yield "verbose must be 0 or 1."
     if config.eval_fraction >= 1:

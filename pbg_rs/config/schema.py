@@ -125,11 +125,6 @@ class Config(_WithModelKeys):
         "Let the kernels sample the smallest gradients of softmax and logistic, without bias, and "
         "score large pools of negatives in bfloat16.",
     )
-    device: str = _key(
-        "cpu",
-        "cuda or cuda:N trains by autograd on a GPU.",
-        attr.validators.matches_re(r"cpu|cuda(:\d+)?"),
-    )
     init_vectors: str | None = _key(
         None, "A file of names and vectors, from which those entities start."
     )

@@ -98,14 +98,14 @@ def scan_groups(
     def tasks() -> Iterator[tuple[list[Group], np.ndarray, np.ndarray]]:
         for entity_type, its_groups in groups.items():
             shares = min(len(its_groups), 2 * usable_cores())
-            for block in candidates_of(trained, entity_type, only, block_size):
+            for block in _candidates(trained, entity_type, only, block_size):
                 yield from ((its_groups[share::shares], *block) for share in range(shares))
 
     for summaries in map_ahead(score, tasks()):
         yield from summaries
 
 
-def candidates_of(
+def _candidates(
     trained: Trained, entity_type: str, only: Mapping[str, np.ndarray] | None, block_size: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Blocks of ascending indexes, and their vectors."""

@@ -35,7 +35,6 @@ def evaluate(
     sample: int | None = None,
     candidates: int | None = None,
     seed: int = 0,
-    device: str = "cpu",
 ) -> dict[str, Any]:
     """Rank both ends of a split's edges, or of a `sample` of them.
 
@@ -55,7 +54,7 @@ def evaluate(
     only = None
     if candidates is not None:
         only = {name: _choose(graph.entity_count(name), candidates, rng) for name in graph.counts}
-    ranks = Ranker(graph, edges, known.values()).ranks(trained, only, device=device)
+    ranks = Ranker(graph, edges, known.values()).ranks(trained, only)
 
     filtered = ranks[FILTERED]
     is_many = fan_out(graph, list(known.values())) >= _MANY

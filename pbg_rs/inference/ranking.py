@@ -30,16 +30,9 @@ class Ranker:
         trained: Trained,
         only: Mapping[str, np.ndarray] | None = None,
         block_floats: int = BLOCK_FLOATS,
-        device: str = "cpu",
     ) -> np.ndarray:
         """[RAW or FILTERED, side, edge]. A tie takes the mean of the ranks that it spans."""
-        if device == "cpu":
-            halves = [self._count(trained, side, only, block_floats) for side in (LHS, RHS)]
-        else:
-            from pbg_rs.inference import gpu  # it imports torch
-
-            count = partial(gpu.count_ahead_on, gpu.require_device(device), trained, self.edges)
-            halves = [count(side, self._known[side], only) for side in (LHS, RHS)]
+        halves = [self._count(trained, side, only, block_floats) for side in (LHS, RHS)]
         return 1 + np.stack(halves).transpose(2, 0, 1) / 2
 
     def _count(

@@ -85,9 +85,7 @@ class Model:
         return 0.0
 
     def constrain_entities(self, entities: Array) -> Array:
-        """The nearest allowed vectors; applied at the start and after each step.
-
-        The constraints get tensors only when training runs on a GPU."""
+        """The nearest allowed vectors; applied at the start and after each step."""
         return entities if self.max_norm is None else clip_length(entities, self.max_norm)
 
     def constrain_relations(self, r: Parameters) -> Parameters:

@@ -127,5 +127,5 @@ def _make_step(run: Run, shared: SharedParameters) -> Step:
         "optimizer": config.optimizer,
     }
     if run.autograd_reason:
-        return TorchStep(**fields, device=config.device)
+        return TorchStep(**fields)
     return FusedStep(**fields, allows_bfloat16=config.approximate)

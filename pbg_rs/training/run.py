@@ -5,12 +5,9 @@ import math
 from functools import cached_property
 from typing import Any
 
-import torch
-
 from pbg_rs.config.checks import refuse_conflicts
 from pbg_rs.config.schema import DEFAULTS, Config
 from pbg_rs.errors import UserError
-from pbg_rs.inference.gpu import require_device
 from pbg_rs.ingest.datasets import ensure_dataset
 from pbg_rs.machine import usable_cores
 from pbg_rs.models.losses import LOSSES
@@ -26,7 +23,7 @@ from pbg_rs.training.steps.base import Rates
 
 # Keys that may differ between ranks, and between a run and its resumption.
 _PATH_KEYS = ("entity_path", "edge_paths", "checkpoint_path", "init_path", "init_vectors")
-_MACHINE_KEYS = ("workers", "device", "distributed_init_method", "timeout")
+_MACHINE_KEYS = ("workers", "distributed_init_method", "timeout")
 _LOCAL_KEYS = (*_PATH_KEYS, *_MACHINE_KEYS, "verbose", "tensorboard")
 # Our own settings do no worse for the noise of a high floor. PBG's were chosen without it.
 _GRADIENT_FLOOR, _GRADIENT_FLOOR_FOR_PBG = 1 / 8, 1 / 512
@@ -51,7 +48,7 @@ class Run:
         self.folder = local_path(config.checkpoint_path)
         self.graph = Graph(local_path(config.entity_path), self.values)
         self.edge_folders = [local_path(path) for path in config.edge_paths]
-        self.workers: int = config.workers or (usable_cores() if config.device == "cpu" else 1)
+        self.workers: int = config.workers or usable_cores()
         self.bucket_sizes = {bucket: self._sizes(bucket) for bucket in self.graph.buckets}
         self.edges_per_epoch = sum(map(sum, self.bucket_sizes.values()))
         self._check_data()
@@ -119,8 +116,6 @@ class Run:
     def autograd_reason(self) -> str | None:
         """Why the fused kernels cannot run; None if they can."""
         config = self.config
-        if config.device != "cpu":
-            return f"on {torch.cuda.get_device_name(require_device(config.device))}"
         if any(model.fused is None for model in self.layout.models):
             return "this model, comparator or bias has no fused kernel"
         if self.loss.fused is None:

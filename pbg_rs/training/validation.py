@@ -67,8 +67,8 @@ class Validator(Callback):
         done.keep = self.best is None or self.best.version == done.version
 
     def _measure(self, version: int) -> dict[str, float]:
-        trained, device = Trained(self._run.folder, version), self._run.config.device
-        figures = metrics(self._ranker.ranks(trained, device=device)[FILTERED])
+        trained = Trained(self._run.folder, version)
+        figures = metrics(self._ranker.ranks(trained)[FILTERED])
         self._since_best += 1
         if self.best is None or figures["mrr"] > self.best.mrr:
             self.best, self._since_best = Best(version, figures["mrr"]), 0

@@ -19,9 +19,7 @@ def make_objective(run: Run, metric: str, sample: int) -> Callable[[Trained], fl
     if metric == "accuracy":
         return _accuracy
     ranker = valid_ranker(run, sample)
-    return lambda trained: metrics(ranker.ranks(trained, device=run.config.device)[FILTERED])[
-        metric
-    ]
+    return lambda trained: metrics(ranker.ranks(trained)[FILTERED])[metric]
 
 
 def _accuracy(trained: Trained) -> float:

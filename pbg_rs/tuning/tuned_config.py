@@ -22,7 +22,7 @@ def get_torchbiggraph_config(untuned=get_torchbiggraph_config):
 # What a config says of its data and its machine holds for any model.
 _KEYS_FOR_ANY_MODEL = (
     *("entity_path", "edge_paths", "checkpoint_path", "dataset", "entities", "dynamic_relations"),
-    *("num_edge_chunks", "max_edges_per_chunk", "bucket_order", "workers", "device", "seed"),
+    *("num_edge_chunks", "max_edges_per_chunk", "bucket_order", "workers", "seed"),
     *("validation_edges", "validate_every", "tensorboard", "verbose"),
 )
 _SWITCH = """\

@@ -71,7 +71,6 @@ def test_defaults_train_on_every_edge_and_follow_the_dimension(graph):
         ({"softmax_scale": 2}, "softmax_scale has no effect with loss_fn 'ranking_limit'"),
         ({"freeze": ["al"]}, "freeze names 'al'.* Did you mean 'all'"),
         ({"freeze": ["init_vectors"]}, "with that key set"),
-        ({"device": "gpu"}, "device"),
         ({"distributed_init_method": "tpc://x:1"}, "no effect while num_machines is 1"),
         ({"num_partition_servers": 2}, "no effect while num_machines is 1"),
     ],

@@ -1,4 +1,4 @@
-"""Training steps by autograd: for any model, loss and device, and the fused step's reference."""
+"""Training steps by autograd: for any model and loss, and the fused step's reference."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -31,14 +31,6 @@ from pbg_rs.training.tables import Table
 _KEY_FACTORS = (0x5851F42D4C957F2D, 0x2545F4914F6CDD1D, 0x14057B7EF767814F)
 
 
-class _Tensors(NamedTuple):
-    """A table on the device. On the CPU it shares the table's memory."""
-
-    values: Tensor
-    adagrad_sums: Tensor
-    frozen: Tensor | None
-
-
 class _Drawn(NamedTuple):
     batch: Batch
     group: Any
@@ -51,34 +43,21 @@ class _Drawn(NamedTuple):
 
 @attrs.frozen(kw_only=True)
 class TorchStep(Step):
-    device: str = "cpu"
-
     def index_triples(self, pieces: Iterable[Edges], count: int) -> Tensor:
-        keys = [_keys(*map(self._tensor, piece)) for piece in pieces]
-        return torch.cat([self._tensor(np.empty(0, np.int64)), *keys]).sort().values
+        keys = [_keys(*map(torch.from_numpy, piece)) for piece in pieces]
+        return torch.cat([torch.from_numpy(np.empty(0, np.int64)), *keys]).sort().values
 
     @contextmanager
     def prepared(self, work: BucketPass) -> Iterator[Train]:
-        every = [*self.shared, *(table for side in work.tables for table in side.values())]
-        tables = {id(table): table for table in every}
-        tensors = {key: self._tensors(table) for key, table in tables.items()}
         threads = torch.get_num_threads()
         torch.set_num_threads(1)  # the workers are our threads
         try:
-            yield partial(self._train, work, lambda table: tensors[id(table)])
+            yield partial(self._train, work)
         finally:
             torch.set_num_threads(threads)
-        for key, table in tables.items() if self.device != "cpu" else ():
-            table.values[:], table.adagrad_sums[:] = (t.cpu().numpy() for t in tensors[key][:2])
 
-    def _train(
-        self,
-        work: BucketPass,
-        tensors: Callable[[Table], _Tensors],
-        rates: Rates,
-        order: np.ndarray,
-    ) -> float:
-        return float(sum(self._step(work, tensors, rates, self._draw(work, i)) for i in order))
+    def _train(self, work: BucketPass, rates: Rates, order: np.ndarray) -> float:
+        return sum(self._step(work, rates, self._draw(work, index)) for index in order)
 
     def _draw(self, work: BucketPass, index: int) -> _Drawn:
         sampler = work.sampler
@@ -94,37 +73,36 @@ class TorchStep(Step):
         weights = np.resize(self.relation_weights[relations], size)
         if len(sampler.weights):
             weights *= sampler.weights[places]
-        on_device = self._tensor(ids)
         return _Drawn(
             batch,
             group,
             sampler.ends[number]["type"],
-            [on_device[side, : first_loop(batch, side)] for side in (LHS, RHS)],
-            self._tensor(corrections),
-            self._tensor(np.asarray(relations, np.int64)),
-            self._tensor(weights),
+            [torch.from_numpy(ids[side, : first_loop(batch, side)]) for side in (LHS, RHS)],
+            torch.from_numpy(corrections),
+            torch.from_numpy(np.asarray(relations, np.int64)),
+            torch.from_numpy(weights),
         )
 
     @np.errstate(all="ignore")  # a run that diverges is reported once, by its loss
-    def _step(
-        self, work: BucketPass, tensors: Callable[[Table], _Tensors], rates: Rates, drawn: _Drawn
-    ) -> Tensor:
+    def _step(self, work: BucketPass, rates: Rates, drawn: _Drawn) -> float:
         model, is_reversed = self.models[drawn.group["relation"]], drawn.group["is_reversed"]
-        relations, global_embeddings = map(tensors, self.shared)
+        relations, global_embeddings = self.shared
         own, rows = model.own_parameter_count, drawn.relations + is_reversed * len(self.models)
-        relations = _Tensors(relations.values[:, :own], relations.adagrad_sums[:, :own], None)
+        relations = Table(relations.values[:, :own], relations.adagrad_sums[:, :own])
         # Each part is some rows of a table, with the rate and the constraint that they move by.
         entity_rule = rates.entities, model.constrain_entities
         parts = [
-            (tensors(work.tables[side ^ is_reversed][drawn.types[side]]), ids, *entity_rule)
+            (work.tables[side ^ is_reversed][drawn.types[side]], ids, *entity_rule)
             for side, ids in enumerate(drawn.ids)
         ]
         parts.append((relations, rows, rates.relations, model.constrain_packed))
         if own < model.parameter_count:
-            types = self._tensor(drawn.types.copy())
+            types = torch.from_numpy(drawn.types.copy())
             parts.append((global_embeddings, types, rates.relations, lambda values: values))
 
-        leaves = [table.values[ids].requires_grad_() for table, ids, _, _ in parts]
+        leaves = [
+            torch.from_numpy(table.values)[ids].requires_grad_() for table, ids, _, _ in parts
+        ]
         heads, tails, packed, *shared = leaves
         if not len(work.sampler.relations):
             packed = torch.cat([packed[0], *(pair.flatten() for pair in shared)])
@@ -137,7 +115,7 @@ class TorchStep(Step):
             gradients = torch.cat(gradients[:2]), *gradients[2:]
         for (table, ids, rate, constrain), gradient in zip(parts, gradients, strict=True):
             self._update(table, ids, gradient, rate, constrain)
-        return loss.detach()
+        return loss.item()
 
     def _edge_losses(
         self,
@@ -153,7 +131,7 @@ class TorchStep(Step):
         for side, count in enumerate(drawn.batch.negatives):
             if count:
                 starts = window_start(size, np.arange(size), count) + np.zeros(size, np.int64)
-                places = self._tensor(starts)[:, None] + torch.arange(count, device=self.device)
+                places = torch.from_numpy(starts)[:, None] + torch.arange(count)
                 pools = projected[side][size:].unflatten(0, (-1, count))
                 runs = _in_runs(projected[1 - side][:size], len(pools), min(size, count))
                 rivals = model.compare_all(r, side, runs, pools, size)
@@ -183,7 +161,7 @@ class TorchStep(Step):
         return loss
 
     def _update(
-        self, table: _Tensors, ids: Tensor, gradients: Tensor, rate: float, constrain: Callable
+        self, table: Table, ids: Tensor, gradients: Tensor, rate: float, constrain: Callable
     ) -> None:
         """A row that repeats moves once, by the sum of its gradients."""
         if rate == 0:
@@ -192,27 +170,17 @@ class TorchStep(Step):
         gradient = gradients.new_zeros(len(rows), gradients.shape[1]).index_add_(
             0, places, gradients
         )
-        moves = gradient.any(1)
+        moves = gradient.any(1).numpy()
         if table.frozen is not None:
-            moves &= table.frozen[rows] == 0
-        moving = moves.nonzero()[:, 0]
-        rows, gradient = rows[moving], gradient[moving]
+            moves &= table.frozen[rows.numpy()] == 0
+        moving, step = rows.numpy()[moves], gradient.numpy()[moves]
         if self.optimizer == "adagrad":
             by_row = table.adagrad_sums.ndim == 1
-            squares = gradient.square().mean(1) if by_row else gradient.square()
-            sums = table.adagrad_sums[rows] = table.adagrad_sums[rows] + squares
-            root = sums.sqrt() + float(ADAGRAD_EPSILON)
-            gradient = gradient / (root[:, None] if by_row else root)
-        moved = table.values[rows] - rate * gradient
-        allowed = constrain(moved.numpy() if self.device == "cpu" else moved)
-        table.values[rows] = torch.as_tensor(allowed, dtype=moved.dtype)
-
-    def _tensors(self, table: Table) -> _Tensors:
-        frozen = None if table.frozen is None else self._tensor(table.frozen)
-        return _Tensors(self._tensor(table.values), self._tensor(table.adagrad_sums), frozen)
-
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
+            sums = table.adagrad_sums[moving] + ((step**2).mean(1) if by_row else step**2)
+            table.adagrad_sums[moving] = sums
+            root = np.sqrt(sums) + ADAGRAD_EPSILON
+            step = step / (root[:, None] if by_row else root)
+        table.values[moving] = constrain(table.values[moving] - np.float32(rate) * step)
 
 
 def _in_runs(rows: Tensor, runs: int, length: int) -> Tensor:
