@@ -31,7 +31,8 @@ def known(model: str) -> str:
     names = model_names()
     if model not in names:
         raise UserError(
-            f"There is no model {model!r}.{suggest(model, names)} Known: {', '.join(names)}."
+            f"There is no model {model!r}.{suggest(model, names)} --model takes: "
+            f"{', '.join(names)}."
         )
     return model
 

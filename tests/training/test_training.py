@@ -63,7 +63,7 @@ def test_pbgs_commands_train_evaluate_and_export(graph, tmp_path):
 
 
 def test_pbgs_export_takes_matrices(graph, tmp_path):
-    values = settings(graph, tmp_path / "model", "linear", num_epochs=1)
+    values = settings(graph, tmp_path / "model", "linear", num_epochs=1, fused=False)
     stored = stored_arrays(train(values))["model/relations/0/operator/lhs/linear_transformations"]
     outputs = "--entities-output", tmp_path / "e.tsv", "--relation-types-output", tmp_path / "r.tsv"
     command("torchbiggraph_export_to_tsv", write_config(tmp_path / "c.py", values), *outputs)
@@ -81,7 +81,9 @@ def test_a_config_without_the_plugin_gets_pbg_as_it_is(graph, tmp_path):
 
     # And the plugin goes on from PBG's checkpoint, optimiser state included.
     before = stored_arrays(tmp_path / "model")["embeddings_all_0"]
-    after = stored_arrays(train(values | {"num_epochs": 2, "lr": 1e-6}))["embeddings_all_0"]
+    after = stored_arrays(train(values | {"num_epochs": 2, "lr": 1e-6, "fused": False}))[
+        "embeddings_all_0"
+    ]
     assert 0 < np.abs(after - before).max() < 1e-4
 
 
@@ -298,7 +300,9 @@ def test_annealing_scales_each_epochs_rate(graph, tmp_path):
 
 def test_large_tables_start_without_repeats(tmp_path):
     run = make_graph(tmp_path, [(f"a{i}", "r", f"b{i}") for i in range(30_000)])
-    values = settings(run, tmp_path / "model", "none", lr=0, num_epochs=1, init_scale=1)
+    values = settings(
+        run, tmp_path / "model", "none", lr=0, num_epochs=1, init_scale=1, fused=False
+    )
     flat = stored_arrays(train(values))["embeddings_all_0"].ravel()
     period = 1_000_003  # of the block that PBG repeats
     assert flat.std() == pytest.approx(1, rel=0.01)
