@@ -122,8 +122,8 @@ class Config(_WithModelKeys):
     fused: bool = _key(True, "Train on compiled kernels where possible; if false, by autograd.")
     approximate: bool = _key(
         True,
-        "Let the kernels sample the smallest gradients of softmax and logistic, without bias, and "
-        "score large pools of negatives in bfloat16.",
+        "Let the kernels take short cuts: sample small gradients, filter only the negatives that "
+        "have one, and score large pools in bfloat16.",
     )
     init_vectors: str | None = _key(
         None, "A file of names and vectors, from which those entities start."

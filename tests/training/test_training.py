@@ -121,6 +121,7 @@ def test_one_worker_repeats_bit_for_bit(partitioned_graph, tmp_path, more):
 
 def test_a_whole_fused_run_follows_autograd(partitioned_graph, tmp_path):
     smooth = {"comparator": "squared_l2", "max_norm": None, "optimizer": "sgd", "sampling": "bern"}
+    smooth["approximate"] = False
     fused, reference = (
         stored_arrays(train(settings(partitioned_graph, tmp_path / str(f), fused=f, **smooth)))
         for f in (True, False)

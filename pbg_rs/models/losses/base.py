@@ -22,7 +22,7 @@ class Loss:
 
     directions: int = 1  # in how many batches of a pass an edge is met
     follows_pbg: bool = False  # whether PBG's keys chose the negatives
-    floor: float = 0  # a fused form may sample the gradients that are below this share of all
+    floor: float = 0  # a fused form may sample gradients below this share of all; 0 is exact
 
     def __call__(self, positive: Tensor, negatives: Tensor, corrections: Tensor) -> Tensor:
         """Each edge's loss, from its score and its row of negatives' scores.

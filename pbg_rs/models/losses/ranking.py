@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pbg_rs.kernels.compiling import inlined
 from pbg_rs.kernels.fused import ZERO
+from pbg_rs.kernels.simd.rows import total
 from pbg_rs.kernels.step.negatives import (
     DROPPED,
     FusedLoss,
@@ -28,12 +29,13 @@ REACH = np.float32(4)
 
 class FusedRanking(FusedLoss):
     def weigh(self, positive: Any, negatives: Negatives) -> tuple[Any, Any, int]:
-        margin, temperature, is_summed, weight, limit, limit_weight = self.options
+        margin, temperature, is_summed, is_exact, weight, limit, limit_weight = self.options
         scores, slopes, listed = negatives.scores, negatives.slopes, negatives.listed
         threshold, share = positive - margin, weight
         count = _drop_true(negatives, list_above(negatives, scores, threshold), REACH / temperature)
         if count and temperature > 0:
-            count, share = _favor_hardest(negatives, count, threshold, temperature, weight)
+            count, summed = _favor_hardest(negatives, count, threshold, temperature, is_exact)
+            share /= summed
         elif not is_summed:
             share /= np.float32(len(scores))
 
@@ -63,22 +65,23 @@ def _drop_true(negatives: Negatives, count: int, reach: Any) -> int:
 
 @inlined
 def _favor_hardest(
-    negatives: Negatives, count: int, threshold: Any, temperature: Any, weight: Any
+    negatives: Negatives, count: int, threshold: Any, temperature: Any, is_exact: Any
 ) -> tuple[int, Any]:
-    """Put softmax's numerators in `slopes`. Return the count, and weight over the denominator."""
+    """Put softmax's numerators in `slopes`, and return the count and the denominator."""
     scores, slopes, listed = negatives.scores, negatives.slopes, negatives.listed
-    top, summed, kept = DROPPED, ZERO, 0
+    top, kept = DROPPED, 0
     for j in listed[:count]:
         top = max(top, scores[j])
-    slopes[:] = np.exp(temperature * (scores - top))
-    for j in listed[: list_above(negatives, scores, top - REACH / temperature)]:
-        if scores[j] > threshold:
-            listed[kept] = j
-            kept += 1
-            summed += slopes[j]
-        elif not is_true(negatives, j):
-            summed += slopes[j]
-    return kept, weight / summed
+    # Those that keep the margin count only in the denominator, and few of them are true.
+    for j in range(len(scores) if is_exact else 0):
+        if scores[j] <= threshold and is_true(negatives, j):
+            scores[j] = DROPPED
+    lag = temperature * (top - scores)
+    slopes[:] = np.exp(-lag) * np.maximum(np.sign(REACH - lag), ZERO)
+    for j in listed[:count]:
+        listed[kept] = j
+        kept += slopes[j] > 0
+    return kept, total(slopes)
 
 
 @attrs.frozen(kw_only=True)
@@ -101,7 +104,7 @@ class Ranking(Loss):
         return self.follows_pbg
 
     def fused_options(self) -> tuple[float, ...]:
-        return self.margin, self.adversarial_temperature, self._is_summed, 1, 0, 0
+        return self.margin, self.adversarial_temperature, self._is_summed, not self.floor, 1, 0, 0
 
     @classmethod
     def defaults(cls, suited: Mapping[str, float], follows_pbg: bool) -> dict[str, float]:
@@ -135,7 +138,7 @@ class RankingLimit(Ranking):
         return False
 
     def fused_options(self) -> tuple[float, ...]:
-        return *super().fused_options()[:3], 1 / self.directions, self.limit, self.limit_weight
+        return *super().fused_options()[:4], 1 / self.directions, self.limit, self.limit_weight
 
     @classmethod
     def defaults(cls, suited: Mapping[str, float], follows_pbg: bool) -> dict[str, float]:
