@@ -35,9 +35,11 @@ def test_a_category_is_the_argmax_and_its_entities_score_highest(ksr, partitione
     rows = json.loads(command("pbg-rs", "explain", ksr, "e5", "--texts", texts, "--json").stdout)
     assert [row["category"] for row in rows] == vectors["e5"].argmax(axis=0).tolist()
     for row in rows:
-        ranked = sorted(vectors, key=lambda n: (-vectors[n][row["category"], row["feature"]], n))
-        assert row["entities"] == ranked[:5]
-        assert row["words"][0] in map(animal, ranked[:20])
+        values = {name: vector[row["category"], row["feature"]] for name, vector in vectors.items()}
+        assert row["entities"] == sorted(values, key=lambda name: (-values[name], name))[:5]
+        # Every animal has ten entities, so the prior on rare words leaves their order alone.
+        means = {a: np.mean([v for n, v in values.items() if animal(n) == a]) for a in ANIMALS}
+        assert row["words"][0] == max(means, key=means.get)
     assert len(pbg_rs.load(ksr).explain()) == 20
 
 
