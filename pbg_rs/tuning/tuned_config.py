@@ -73,8 +73,11 @@ def write_tuned(
     folder = code.get("checkpoint_path", "settings['checkpoint_path']")
     code["checkpoint_path"] = f"{folder}.rstrip('/') + {suffix!r}"
     entries = "".join(f"        {key!r}: {value},\n" for key, value in code.items())
-    kept = [key for key in _KEYS_FOR_ANY_MODEL if key in read_config(config)]
-    switch = _SWITCH.format(operator=operator, kept=kept) if operator else ""
+    switch = ""
+    if operator:
+        settings = read_config(config)
+        kept = [key for key in _KEYS_FOR_ANY_MODEL if key in settings]
+        switch = _SWITCH.format(operator=operator, kept=kept)
     addition = _ADDITION.format(verdict=verdict, switch=switch, entries=entries)
     with tokenize.open(config) as source:
         text = source.read().rstrip() + "\n" + addition
