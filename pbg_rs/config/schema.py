@@ -11,6 +11,8 @@ from pbg_rs.models import MODELS, options_of
 
 INIT_VECTORS = "init_vectors"  # in `freeze`: the entities that this key starts
 
+_SHARE = [non_negative, attr.validators.le(1)]
+
 
 def _key(default: Any, help: str, validator: Any = None, **more: Any) -> Any:
     return attr.ib(default=default, validator=validator, metadata={"help": help}, **more)
@@ -88,19 +90,19 @@ class Config(_WithModelKeys):
         0.0,
         "The share of negatives drawn evenly from the entities on that side of the relation's "
         "edges, rather than from all entities. It suits triple classification.",
-        [non_negative, attr.validators.le(1)],
+        _SHARE,
     )
     frequent_negatives: float = _key(
         0.0,
         "The share of negatives drawn by how often they stand on that side of the batch's "
         "relations.",
-        [non_negative, attr.validators.le(1)],
+        _SHARE,
     )
     loop_negatives: float = _key(
         0.0,
         "The share of batches in which (h, r, t) also gets the negative (h, r, h) or (t, r, t). "
         "Without these, an entity is often its own best answer.",
-        [non_negative, attr.validators.le(1)],
+        _SHARE,
     )
     adversarial_temperature: float = _key(
         0.0,
@@ -117,7 +119,7 @@ class Config(_WithModelKeys):
     anneal: float = _key(
         0.0,
         "The last share of the epochs, over which the learning rates fall linearly towards 0.",
-        [non_negative, attr.validators.le(1)],
+        _SHARE,
     )
     fused: bool = _key(True, "Train on compiled kernels where possible; if false, by autograd.")
     approximate: bool = _key(
