@@ -87,10 +87,12 @@ def classify(
     if as_json:
         print_json(report)
         return
-    columns = ["accuracy", "triples", "threshold", "threshold_from"]
+    columns = ["accuracy", "auroc", "average_precision", "triples", "threshold", "threshold_from"]
     rows = [[name, *map(row.get, columns)] for name, row in report["by_relation"].items()]
     print_table(["relation", *columns], rows)
     print(
         f"\nAccuracy {report['accuracy']:.4f} on {report['triples']:,} test triples (false ones: "
         f"{report['protocol']['false_triples']['test']}); {report['valid_accuracy']:.4f} on valid."
     )
+    if report["auroc"] is not None:
+        print(f"AUROC {report['auroc']:.4f}; average precision {report['average_precision']:.4f}.")

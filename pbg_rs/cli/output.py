@@ -35,6 +35,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def _cell(value: object) -> str:
+    if value is None:
+        return "-"
     if isinstance(value, list):
         return ", ".join(map(_cell, value))
     if isinstance(value, str):

@@ -58,6 +58,21 @@ def best_threshold(scores: np.ndarray, truths: np.ndarray) -> float:
     return float(cuts[best[len(best) // 2]])
 
 
+def separation(scores: np.ndarray, truths: np.ndarray) -> dict[str, float | None]:
+    """The figures that need no threshold; None unless there are both true and false triples."""
+    if truths.all() or not truths.any():
+        return {"auroc": None, "average_precision": None}
+    _, places = np.unique(-scores, return_inverse=True)
+    true, false = np.bincount(places, truths), np.bincount(places, ~truths)
+    true_so_far, false_so_far = true.cumsum(), false.cumsum()
+    return {
+        "auroc": float((false * (true_so_far - true / 2)).sum() / (true.sum() * false.sum())),
+        "average_precision": float(
+            (true * true_so_far / (true_so_far + false_so_far)).sum() / true.sum()
+        ),
+    }
+
+
 def classify(trained: Trained, given: Mapping[str, Labelled], seed: int) -> dict[str, Any]:
     """`given` takes the place of the graph's valid or test split."""
     graph = trained.graph
@@ -67,11 +82,13 @@ def classify(trained: Trained, given: Mapping[str, Labelled], seed: int) -> dict
     is_right = thresholds.is_right(test)
     return {
         "accuracy": float(is_right.mean()),
+        **separation(test.scores, test.truths),
         "triples": len(is_right),
         "valid_accuracy": float(thresholds.is_right(valid).mean()),
         "by_relation": {
             graph.relations[relation].name: {
                 "accuracy": float(is_right[rows].mean()),
+                **separation(test.scores[rows], test.truths[rows]),
                 "triples": len(rows),
                 "threshold": float(thresholds.values[relation]),
                 "threshold_from": "relation" if thresholds.is_own[relation] else "fallback",

@@ -24,7 +24,16 @@ class Corrupter:
         """The edges in `folders` and in `more` are the true ones."""
         self._graph, self._folders, self._more = graph, folders, more
         self._sizes = np.array([graph.entity_count(name) for name in graph.counts])[graph.type_ids]
+        self._shares = np.ones((2, len(graph.relations)))  # of the entities that are kept
         self._seen = [self._seen_at(side) for side in (LHS, RHS)]
+
+    def entities(self, relation: int, side: int) -> tuple[np.ndarray, float]:
+        """Those seen at that end of a relation, or a sample of them; and how many there are."""
+        bounds = np.searchsorted(
+            self._seen[side], np.array([relation, relation + 1]) << ENTITY_BITS
+        )
+        kept = self._seen[side][slice(*bounds)] & ENTITY_MASK
+        return kept, len(kept) / self._shares[side, relation]
 
     def corrupt(self, edges: Edges, rng: np.random.Generator) -> Edges:
         """The false triples of `pair`."""
@@ -65,7 +74,7 @@ class Corrupter:
     def _seen_at(self, side: int) -> np.ndarray:
         """The sorted keys of one side. If they are too many, the largest relations keep a share,
         chosen by hash so that an entity's chance does not depend on how many edges it has."""
-        shares = np.ones(len(self._graph.relations))
+        shares = self._shares[side]
 
         def kept(keys: np.ndarray) -> np.ndarray:
             return keys[keys.view(np.uint64) * _SCATTER / 2.0**64 <= shares[keys >> ENTITY_BITS]]

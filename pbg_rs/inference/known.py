@@ -22,6 +22,12 @@ class KnownAnswers(NamedTuple):
     def of(self, query: int) -> np.ndarray:
         return self.entities[slice(*self.spans[query])]
 
+    def pairs(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each answer to these queries, after the place of its query among them."""
+        starts, stops = self.spans[queries].T
+        rows = np.repeat(np.arange(len(queries)), stops - starts)
+        return rows, self.entities[np.arange(len(rows)) + (stops - np.cumsum(stops - starts))[rows]]
+
 
 def known_answers(graph: Graph, folders: Iterable[Path], queries: Edges, side: int) -> KnownAnswers:
     """For each query, the entities on `side` that complete it to an edge of the folders."""

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score, roc_auc_score
 from support import clustered_triples, command, settings, train, write_rows
 
 import pbg_rs
-from pbg_rs.inference.classification import best_threshold
+from pbg_rs.inference.classification import best_threshold, separation
 from pbg_rs.inference.corruption import Corrupter
 from pbg_rs.inference.trained import Trained
 from pbg_rs.ingest import import_graph
@@ -45,6 +46,17 @@ def test_no_threshold_beats_the_chosen_one(rows):
     assert ((scores >= best_threshold(scores, truths)) == truths).mean() == max(accuracies)
 
 
+def test_auroc_and_average_precision_treat_ties_as_scikit_learn_does():
+    rng = np.random.default_rng(0)
+    truths = rng.random(200) < 0.3
+    scores = rng.integers(6, size=200) + 2.0 * truths
+    assert separation(scores, truths) == {
+        "auroc": pytest.approx(roc_auc_score(truths, scores)),
+        "average_precision": pytest.approx(average_precision_score(truths, scores)),
+    }
+    assert separation(scores[truths], truths[truths])["auroc"] is None
+
+
 def test_accuracy_is_that_of_the_thresholds_on_the_scores(run):
     report = json.loads(command("pbg-rs", "classify", run / "model", "--json").stdout)
     rows = labelled(TRIPLES[150:300])
@@ -55,6 +67,8 @@ def test_accuracy_is_that_of_the_thresholds_on_the_scores(run):
     ]
     assert report["accuracy"] == pytest.approx(np.mean(right)) and report["accuracy"] > 0.9
     assert report["triples"] == 300
+    truths, scores = [row[3] for row in rows], [answer["score"] for answer in scored]
+    assert report["auroc"] == pytest.approx(roc_auc_score(truths, scores))
     sources = {name: row["threshold_from"] for name, row in report["by_relation"].items()}
     assert sources == {"r0": "relation", "r1": "relation", "r2": "relation", "r3": "fallback"}
 
