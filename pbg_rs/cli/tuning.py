@@ -54,10 +54,12 @@ def tune(
         return
     settings = ({"model": best["model"]} if models else {}) | best["settings"]
     print_table(["key", "best"], [[key, str(value)] for key, value in settings.items()])
-    first = "" if best["first"] is None else f", from {best['first']:.4f} in the first"
-    print(f"\nValid {metric} {best['best']:.4f} after {best['trials']} trials{first}.", end=" ")
     if train:
-        print(f"Next: pbg-rs eval {shlex.quote(best['checkpoint'])}")
-    else:
-        step = f"torchbiggraph_train {shlex.quote(best['config'])}"
-        print(f"Run this again to search on. Next: {step}")
+        checkpoint = shlex.quote(best["checkpoint"])
+        print(f"\nTrained to valid {metric} {best['trained']:.4f}. Next: pbg-rs eval {checkpoint}")
+        return
+    first = "" if best["first"] is None else f", from {best['first']:.4f} in the first"
+    print(
+        f"\nValid {metric} {best['best']:.4f} after {best['trials']} trials{first}. Run this again "
+        f"to search on. Next: torchbiggraph_train {shlex.quote(best['config'])}"
+    )

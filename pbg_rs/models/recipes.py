@@ -62,9 +62,8 @@ def recipe(model: str, traits: Traits, core_seconds: float | None = None) -> dic
     else:
         settings = {"sampling": "bern"}
     seconds = 1e-6 * _MICROSECONDS.get(model, 1) * dimension / 100 * max(traits.edges, 1)
-    epochs = max(
-        round((core_seconds or _CORE_SECONDS) / seconds), 1 if core_seconds else _FEWEST_EPOCHS
-    )
+    budget, fewest = (_CORE_SECONDS, _FEWEST_EPOCHS) if core_seconds is None else (core_seconds, 1)
+    epochs = max(round(budget / seconds), fewest)
     # Softmax gets more from an epoch than a margin does.
     most = 60 if settings.get("loss_fn") == "softmax" else 200
     return {"dimension": dimension, "num_epochs": min(epochs, most), "anneal": 1, **settings}

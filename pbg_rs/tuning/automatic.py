@@ -8,31 +8,25 @@ from pathlib import Path
 from typing import Any
 
 from pbg_rs.config.parsing import load_config
+from pbg_rs.inference.trained import Trained
+from pbg_rs.models import recipes
 from pbg_rs.plugin.train import train_config_file
-from pbg_rs.training.signals import Interrupted
+from pbg_rs.storage.graph import local_path
+from pbg_rs.storage.locking import sole_writer
+from pbg_rs.training.signals import Interrupted, handling_signals, interrupt
 from pbg_rs.tuning.choice import Choice, choose_model
 from pbg_rs.tuning.search import Search
+from pbg_rs.tuning.task import Task
 
 logger = logging.getLogger("pbg_rs")
 
 # Shares of the budget.
 _FOR_TRAINING = 0.55
-_FOR_CHOOSING = 0.65  # of the rest
-_FOR_ONE_TRIAL = 0.035
+_FOR_ONE_TRIAL = 0.02
 _SPARE = 0.1  # of the time that is left for training, since the epochs' speed is an estimate
 _MOST_EPOCHS = 100  # unless the recipe has more
 
 
-@contextmanager
-def _stopping_in_good_order() -> Iterator[None]:
-    try:
-        yield
-    except Interrupted as stop:
-        logger.warning("Stopped. Run the command again to go on with the search.")
-        raise SystemExit(stop.exit_code) from None
-
-
-@_stopping_in_good_order()
 def tune(
     config: Path,
     overrides: Sequence[str] = (),
@@ -48,23 +42,37 @@ def tune(
 ) -> dict[str, Any]:
     """Write the best config beside `config`, and return what `pbg-rs tune --json` prints."""
     started, seconds = time.monotonic(), 60 * minutes
-    for_trials = seconds * (1 - _FOR_TRAINING * train)
-    objective: dict[str, Any] = {"metric": metric, "sample": sample, "name": name}
-    choice = None
+    deadline = started + seconds * (1 - _FOR_TRAINING * train)
+    models = recipes.model_names() if list(models) == ["all"] else list(map(recipes.known, models))
+    task, choice = Task(config, overrides, metric, sample, name), None
     if models:
-        deadline, each = started + _FOR_CHOOSING * for_trials, _FOR_ONE_TRIAL * seconds
-        choice = choose_model(config, overrides, models, deadline, each, **objective)
+        with _stoppable_alone_in(task.folder):
+            choice = choose_model(task, models, _FOR_ONE_TRIAL * seconds, deadline)
 
-    search = Search(config, overrides, keys=keys, choice=choice, **objective)
-    best = search.run((started + for_trials - time.monotonic()) / 60, trials)
-    if choice is not None:
+    def final() -> dict[str, int]:
         left = started + seconds - time.monotonic() if train else None
-        search.write_best({"num_epochs": _final_epochs(choice, left)})
+        return {"num_epochs": _final_epochs(choice, left)} if choice else {}
+
+    search = Search(task, keys, choice)
+    with _stoppable_alone_in(task.folder):
+        best = search.run(deadline, trials, final)
+    if choice:
         best |= {"model": choice.model, "models": choice.figures}
     if train:
-        train_config_file(Path(best["config"]))
-        best["checkpoint"] = load_config(Path(best["config"])).checkpoint_path
+        train_config_file(task.tuned)
+        checkpoint = load_config(task.tuned).checkpoint_path
+        best |= {"checkpoint": checkpoint, "trained": task.measure(Trained(local_path(checkpoint)))}
     return best
+
+
+@contextmanager
+def _stoppable_alone_in(folder: Path) -> Iterator[None]:
+    try:
+        with sole_writer(folder), handling_signals(interrupt):
+            yield
+    except Interrupted as stop:
+        logger.warning("Stopped. Run the command again to go on with the search.")
+        raise SystemExit(stop.exit_code) from None
 
 
 def _final_epochs(choice: Choice, seconds: float | None) -> int:

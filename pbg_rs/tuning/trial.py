@@ -3,7 +3,6 @@
 import shutil
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from pbg_rs.inference.trained import Trained
 from pbg_rs.training.callbacks import Callback, Pass
@@ -20,7 +19,7 @@ class OutOfTime(Exception):
 class _Clock(Callback):
     """Ends a trial at the deadline. It times all rounds but the first, which may compile."""
 
-    def __init__(self, deadline: float | None) -> None:
+    def __init__(self, deadline: float) -> None:
         self._deadline, self._first_round = deadline, 0.0
         self.seconds = 0.0
 
@@ -28,7 +27,7 @@ class _Clock(Callback):
         now = time.monotonic()
         self._first_round = self._first_round or now
         self.seconds = now - self._first_round
-        if self._deadline is not None and now > self._deadline:
+        if now > self._deadline:
             raise OutOfTime
 
 
@@ -45,15 +44,11 @@ class _Looks(Callback):
             self._look(self._quarters[done.version])
 
 
-def study_folder(run: Run, name: str) -> Path:
-    return run.folder.with_name(f"{run.folder.name}_{name}_study")
-
-
 def train_trial(
     run: Run,
     measure: Callable[[Trained], float],
+    deadline: float,
     look: Callable[[int, float], None] | None = None,
-    deadline: float | None = None,
 ) -> tuple[float, float]:
     """Return the last figure and an epoch's seconds. The checkpoint's folder is deleted.
 

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from pbg_rs.config.parsing import load_config
-from pbg_rs.tuning.search import Search
+from pbg_rs.tuning.automatic import tune
 from reproduction.lab import Lab, Rows, write_config
 from reproduction.papers import GRAPHS, PAPER
 
@@ -59,4 +59,4 @@ def under_softmax(lab: Lab) -> Rows:
 
 
 def _tune(config: Path) -> dict[str, object]:
-    return Search(config, sample=2000).run(float("inf"), TRIALS)["settings"]
+    return tune(config, minutes=float("inf"), trials=TRIALS, sample=2000)["settings"]
