@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import attrs
 import numpy as np
-from torch import Tensor
 
 from pbg_rs.kernels.step.negatives import FusedLoss
+from pbg_rs.models.arrays import Array
 
 MASKED = -1e9  # the score of a negative that must not count, as in PBG
 
@@ -24,8 +24,8 @@ class Loss:
     follows_pbg: bool = False  # whether PBG's keys chose the negatives
     floor: float = 0  # a fused form may sample gradients below this share of all; 0 is exact
 
-    def __call__(self, positive: Tensor, negatives: Tensor, corrections: Tensor) -> Tensor:
-        """Each edge's loss, from its score and its row of negatives' scores.
+    def __call__(self, positive: Array, negatives: Array, corrections: Array) -> Array:
+        """Each edge's loss, from torch tensors of its score and its row of negatives' scores.
 
         `corrections` has the logarithm of how many entities each negative stands for, or zeros.
         """
@@ -57,6 +57,6 @@ class Loss:
         return self.fused_class(options) if self.fused_class else None
 
 
-def limit_term(positive: Tensor, limit: float) -> Tensor:
+def limit_term(positive: Array, limit: float) -> Array:
     """[f − γ2]₊, where f is minus the score (Zhou et al. 2017)."""
     return (-positive - limit).relu()

@@ -4,13 +4,12 @@ from typing import Any
 
 import attrs
 import numpy as np
-from torch import Tensor
-from torch.nn.functional import softplus
 
 from pbg_rs.kernels.compiling import inlined
 from pbg_rs.kernels.fused import ONE, ZERO
 from pbg_rs.kernels.simd.rows import total
 from pbg_rs.kernels.step.negatives import FusedLoss, Negatives, sample_slopes
+from pbg_rs.models.arrays import Array
 from pbg_rs.models.losses.base import Loss
 
 
@@ -38,8 +37,9 @@ class FusedLogistic(FusedLoss):
 class Logistic(Loss):
     name, fused_class = "logistic", FusedLogistic
 
-    def __call__(self, positive: Tensor, negatives: Tensor, corrections: Tensor) -> Tensor:
-        return softplus(-positive) + softplus(negatives).mean(1)
+    def __call__(self, positive: Array, negatives: Array, corrections: Array) -> Array:
+        zero = positive.new_zeros(())
+        return zero.logaddexp(-positive) + zero.logaddexp(negatives).mean(1)
 
     def fused_options(self) -> tuple[float, ...]:
         return (self.floor,)

@@ -8,7 +8,6 @@ from typing import Any
 
 import attrs
 import numpy as np
-from torch import Tensor
 
 from pbg_rs.kernels.compiling import inlined
 from pbg_rs.kernels.fused import ZERO
@@ -21,6 +20,7 @@ from pbg_rs.kernels.step.negatives import (
     is_true,
     list_above,
 )
+from pbg_rs.models.arrays import Array
 from pbg_rs.models.losses.base import MASKED, Loss, limit_term
 
 # A negative whose self-adversarial weight is below exp(−REACH) of the hardest one's gets none.
@@ -91,7 +91,7 @@ class Ranking(Loss):
     margin: float
     adversarial_temperature: float
 
-    def __call__(self, positive: Tensor, negatives: Tensor, corrections: Tensor) -> Tensor:
+    def __call__(self, positive: Array, negatives: Array, corrections: Array) -> Array:
         hinges = (negatives - (positive[:, None] - self.margin)).relu()
         if self.adversarial_temperature == 0:
             return hinges.sum(1) if self._is_summed else hinges.mean(1)
@@ -129,7 +129,7 @@ class RankingLimit(Ranking):
     limit: float
     limit_weight: float
 
-    def __call__(self, positive: Tensor, negatives: Tensor, corrections: Tensor) -> Tensor:
+    def __call__(self, positive: Array, negatives: Array, corrections: Array) -> Array:
         ranking = super().__call__(positive, negatives, corrections)
         return (ranking + self.limit_weight * limit_term(positive, self.limit)) / self.directions
 

@@ -8,12 +8,11 @@ from typing import Any
 
 import attrs
 import numpy as np
-import torch
-from torch import Tensor
 
 from pbg_rs.kernels.fused import TWO
 from pbg_rs.kernels.simd.rows import largest, total
 from pbg_rs.kernels.step.negatives import FusedLoss, Negatives, fused_limit_term, sample_slopes
+from pbg_rs.models.arrays import Array
 from pbg_rs.models.losses.base import Loss, limit_term
 
 
@@ -47,10 +46,10 @@ class Softmax(Loss):
     limit: float | None
     limit_weight: float | None
 
-    def __call__(self, positive: Tensor, negatives: Tensor, corrections: Tensor) -> Tensor:
+    def __call__(self, positive: Array, negatives: Array, corrections: Array) -> Array:
         scale, _, limit, limit_weight = self.fused_options()
         own, rivals = scale * positive, (scale * negatives + corrections).logsumexp(1)
-        return torch.logaddexp(own, rivals) - own + limit_weight * limit_term(positive, limit)
+        return own.logaddexp(rivals) - own + limit_weight * limit_term(positive, limit)
 
     def fused_options(self) -> tuple[float, ...]:
         limit_weight = (self.limit_weight or 0) / self.directions
