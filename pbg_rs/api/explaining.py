@@ -3,27 +3,57 @@
 from typing import TYPE_CHECKING, Any
 
 from pbg_rs.api.base import File, Opened
+from pbg_rs.errors import UserError
 from pbg_rs.inference.answers import Answer
+from pbg_rs.inference.evidence import evidence
 
 if TYPE_CHECKING:
     from pbg_rs.inference.interpretation import Interpreter
 
 
 class Explaining(Opened):
+    def explain_triple(self, head: str, relation: str, tail: str, *, k: int = 5) -> Answer:
+        """The triple as `score` gives it, with the training edges that support it.
+
+        `similar_heads` has edges of the relation that end at the tail, from the heads that are
+        most like this one, and `similar_tails` the reverse. `between` has the other edges that
+        join the two entities.
+
+        Args:
+            head: An entity's name or label.
+            relation: A relation's name or label.
+            tail: An entity's name or label.
+            k: How many similar heads, and similar tails, to list.
+        """
+        if not all(isinstance(part, str) for part in (head, relation, tail)):
+            raise UserError("explain_triple takes the names of a head, a relation and a tail.")
+        return evidence(self._trained, self._names, (head, relation, tail), k)
+
     def explain(
         self, entity: str | None = None, *, texts: File | None = None, k: int = 5
     ) -> list[dict[str, Any]]:
-        """KSR: an entity's category in each feature, or else every category, with its k typical
-        entities, and its k typical words if there is a file of entity `texts`."""
+        """KSR: categories, each with its typical entities and words.
+
+        Args:
+            entity: Give only its category in each feature. By default, every category.
+            texts: A table of entities and their texts, from which the words come.
+            k: How many entities and words to list for each category.
+        """
         return self._interpreter(texts).explain(entity, k)
 
     def find(self, query: str, *, texts: File, k: int = 10) -> list[Answer]:
-        """KSR: the entities whose categories best fit a query's words."""
+        """KSR: the entities whose categories best fit some words.
+
+        Args:
+            query: The words.
+            texts: A table of entities and their texts.
+            k: How many entities to list.
+        """
         return self._interpreter(texts).find(query, k)
 
     def _interpreter(self, texts: File | None) -> "Interpreter":
         from pbg_rs.inference.interpretation import Interpreter
 
-        table = self._read(texts, ["entity", "text"]) if texts else None
+        table = None if texts is None else self._read(texts, ["entity", "text"])
         pairs = zip(table["entity"], table["text"], strict=True) if table else ()
         return Interpreter(self._trained, self._names, pairs)

@@ -30,8 +30,8 @@ class Interpreter:
         if not isinstance(trained.model, Ksr):
             raise UserError(
                 f"Only ksr has categories to explain, and {trained.checkpoint.folder} holds "
-                f"{trained.config['relations'][0]['operator']}. Import with --model ksr; or give "
-                "--types, which works for any model."
+                f"{trained.config['relations'][0]['operator']}. Import with --model ksr. For any "
+                "model, give --head, --relation and --tail, or --types."
             )
         self._trained, self._names, self._model = trained, names, trained.model
         self._words, self._sums, self._counts = self._sum_by_word(texts)
@@ -113,9 +113,10 @@ class Interpreter:
         best: list[list[tuple[float, str]]] = [[] for _ in range(columns)]
         for entity_type in graph.counts:
             untrained = self._trained.checkpoint.untrained.entities[entity_type]
-            for part, (first, vectors) in enumerate(self._trained.checkpoint.stream(entity_type)):
+            all_names = graph.stream_names(entity_type)
+            for first, vectors in self._trained.checkpoint.stream(entity_type):
                 self._trained.require_finite(vectors)
-                names = graph.names(entity_type, part)
+                names = list(itertools.islice(all_names, len(vectors)))
                 for start in range(0, len(vectors), _ROWS_AT_ONCE):
                     losses = -score(vectors[start : start + _ROWS_AT_ONCE]).T
                     indexes = first + start + np.arange(losses.shape[1])

@@ -1,0 +1,89 @@
+"""Why a triple: the training edges that are most like it."""
+
+import heapq
+import itertools
+
+import numpy as np
+
+from pbg_rs.errors import UserError
+from pbg_rs.inference.answers import Answer, require_k, scored_triples
+from pbg_rs.inference.names import Names
+from pbg_rs.inference.queries import trained_queries
+from pbg_rs.inference.trained import Trained
+from pbg_rs.models.arrays import unit_length
+from pbg_rs.sides import LHS, RHS
+from pbg_rs.storage.cardinality import distinct
+from pbg_rs.storage.edges import Edges
+
+_ROWS_AT_ONCE = 2**14
+
+
+def evidence(trained: Trained, names: Names, parts: tuple[str, str, str], k: int) -> Answer:
+    """The scored triple, with the edges that differ from it in just one part."""
+    require_k(k)
+    _, triple = trained_queries(trained, names, ([parts[0]], [parts[1]], [parts[2]]), None)
+    triple = triple.take(slice(1))  # a config may list the same relation twice
+    graph, edges = trained.graph, _edges_around(trained, triple)
+    is_alike = [edges.entities(side) == triple.entities(side) for side in (LHS, RHS)]
+    has_relation = edges.rel == triple.rel
+    is_itself = has_relation & is_alike[LHS] & is_alike[RHS]
+    (found,) = scored_triples(trained, names, triple)
+    found["is_training_edge"] = bool(is_itself.any())
+
+    for side, key in ((LHS, "similar_heads"), (RHS, "similar_tails")):
+        others = distinct(edges.entities(side)[has_relation & is_alike[1 - side] & ~is_itself])
+        found[key] = _most_similar(trained, names, triple, side, others, k)
+        found[f"{key}_total"] = len(others)
+
+    types, own_types = graph.type_ids[:, edges.rel], graph.type_ids[:, triple.rel]
+    forwards = is_alike[LHS] & is_alike[RHS] & (types == own_types).all(axis=0)
+    backwards = (edges.lhs == triple.rhs) & (edges.rhs == triple.lhs)
+    backwards &= (types == own_types[::-1]).all(axis=0)
+    between = np.unique(np.stack(edges.take((forwards | backwards) & ~is_itself)), axis=1)
+    joining = scored_triples(trained, names, Edges(*between))
+    found["between"] = sorted(joining, key=lambda edge: (edge["relation"], edge["head"]))
+    return found
+
+
+def _edges_around(trained: Trained, triple: Edges) -> Edges:
+    """The training edges at the triple's ends, and some others. Few buckets can hold them."""
+    graph, folders = trained.graph, trained.checkpoint.training_folders
+    if not folders or not all(map(graph.has_edges_in, folders)):
+        raise UserError(
+            f"An explanation is made of training edges, and those of {trained.checkpoint.folder} "
+            "are missing. Put the graph's edges back, or open an export that has them."
+        )
+    head, tail = triple.lhs[0], triple.rhs[0]
+    homes = []  # [end, side]: the bucket rows or columns in which that end can stand
+    for kind, index in zip(graph.relations[triple.rel[0]].types, (head, tail), strict=True):
+        part = np.searchsorted(graph.offsets[kind], index, side="right") - 1
+        homes.append(
+            [{b for b in graph.buckets if graph.partition_in(b, s, kind) == part} for s in (0, 1)]
+        )
+    buckets = homes[LHS][LHS] | homes[RHS][RHS] | (homes[LHS][RHS] & homes[RHS][LHS])
+    pieces = []
+    for folder, bucket in itertools.product(folders, sorted(buckets)):
+        for piece in graph.bucket_pieces(folder, bucket):
+            lhs, _, rhs = edges = graph.by_index(bucket, piece)
+            is_near = (lhs == head) | (rhs == tail) | ((lhs == tail) & (rhs == head))
+            pieces.append(edges.take(np.flatnonzero(is_near)))
+    return Edges.concatenate(pieces)
+
+
+def _most_similar(
+    trained: Trained, names: Names, triple: Edges, side: int, others: np.ndarray, k: int
+) -> list[Answer]:
+    """The triple with each of the k `others` on `side` that are most like its own entity."""
+    kind = trained.graph.relations[triple.rel[0]].types[side]
+    own = unit_length(trained.vectors(kind, triple.entities(side)))[0]
+    blocks = np.split(others, range(_ROWS_AT_ONCE, len(others), _ROWS_AT_ONCE))
+    cosines = np.concatenate(
+        [np.vecdot(unit_length(trained.vectors(kind, b)), own) for b in blocks]
+    )
+    (best,) = np.nonzero(cosines >= np.sort(cosines)[-k:].min(initial=np.inf))
+    edges = triple.take(np.zeros(len(best), np.int64))
+    edges.entities(side)[:] = others[best]
+    rows = scored_triples(trained, names, edges)
+    for row, cosine in zip(rows, cosines[best].tolist(), strict=True):
+        row["similarity"] = cosine
+    return heapq.nsmallest(k, rows, lambda row: (-row["similarity"], row["head"], row["tail"]))
