@@ -2,8 +2,9 @@
 
 from pbg_rs.api.answering import Answering
 from pbg_rs.api.explaining import Explaining
+from pbg_rs.api.growing import Growing
 from pbg_rs.api.judging import Judging
 
 
-class Embeddings(Answering, Judging, Explaining):
+class Embeddings(Answering, Judging, Explaining, Growing):
     """A trained checkpoint. It keeps the version and the graph that it opened."""

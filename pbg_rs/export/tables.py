@@ -1,5 +1,6 @@
 """The tables that an export holds."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -27,8 +28,9 @@ def entity_table(
                 yield transform(batch)
 
     def names() -> Iterator[list[str]]:
-        for part in range(len(graph.counts[entity_type])):
-            held = graph.names(entity_type, part)
+        remaining = graph.stream_names(entity_type)
+        for _, partition in trained.checkpoint.stream(entity_type):
+            held = list(itertools.islice(remaining, len(partition)))
             yield from (held[at : at + _ROWS_AT_ONCE] for at in range(0, len(held), _ROWS_AT_ONCE))
 
     width = transform(np.ones((1, trained.config["dimension"]), np.float32)).shape[1]

@@ -1,0 +1,1 @@
+"""New entities for a trained model, held in memory beside it."""

@@ -1,0 +1,136 @@
+"""Which entities some new edges introduce, and the model that has them too."""
+
+import copy
+import functools
+import logging
+
+import numpy as np
+
+from pbg_rs.errors import UserError
+from pbg_rs.growing.fitting import fit
+from pbg_rs.growing.overlay import GrownCheckpoint, GrownGraph, Rows, lacking_vectors
+from pbg_rs.inference.names import Column, Names, Place, TypedName
+from pbg_rs.inference.trained import Trained
+from pbg_rs.storage.edges import Edges
+from pbg_rs.storage.graph import Graph
+from pbg_rs.storage.untrained import Untrained
+
+logger = logging.getLogger("pbg_rs")
+
+_MOST_HOPS = 10  # from a trained entity; further ones would be fitted to noise
+
+
+def grow(
+    trained: Trained, names: Names, columns: tuple[Column, Column, Column], place: Place, seed: int
+) -> tuple[Trained, Names]:
+    """The result does not depend on the order of the rows, or on their repeats."""
+    graph = GrownGraph(trained.graph, _new_names(names, columns, place))
+    grown_names = Names(graph)
+    grown_names.labels, grown_names.relation_labels = names.labels, names.relation_labels
+    edges = Edges(*np.unique(np.stack(grown_names.edges(*columns, place)), axis=1).copy())
+    graph.set_new_edges(edges)
+
+    lacking = lacking_vectors(trained.checkpoint, graph)
+    usable, new = _anchored(
+        graph, edges, Untrained(lacking, trained.checkpoint.untrained.relations)
+    )
+    none = np.empty((0, trained.config["dimension"]), np.float32)
+    fitted = (
+        fit(trained, usable, new, seed) if usable.size else {k: Rows(new[k], none) for k in new}
+    )
+    for rows in fitted.values():
+        trained.require_finite(rows.vectors, "a new entity's vector")
+    grown = copy.copy(trained)
+    grown.graph, grown.checkpoint = graph, GrownCheckpoint(trained.checkpoint, graph, fitted)
+    _announce(grown, grown_names, edges, sum(map(len, new.values())))
+    return grown, grown_names
+
+
+def _new_names(
+    names: Names, columns: tuple[Column, Column, Column], place: Place
+) -> dict[str, list[str]]:
+    """By type. A name is new if no entity of the type that its relation calls for has it."""
+    graph, (heads, relations, tails) = names.graph, columns
+    known = {text: {e.type for e in found} for text, found in names.find({*heads, *tails}).items()}
+    new: dict[str, set[str]] = {kind: set() for kind in graph.counts}
+
+    @functools.cache
+    def type_pairs(relation: str) -> set[tuple[str, str]]:
+        return {graph.relations[number].types for number in names.relations(relation)}
+
+    def introduced(texts: tuple, types: tuple[str, str]) -> list[tuple[str, str]] | None:
+        """The (type, name) that are new if the row's ends have those types; None if they cannot."""
+        entities = []
+        for text, kind in zip(texts, types, strict=True):
+            if kind not in known[text]:
+                name = dict(names._aliases(text)).get(kind) if isinstance(text, TypedName) else text
+                if name is None:
+                    return None
+                entities.append((kind, name))
+        return entities
+
+    undecided = []
+    for row, (head, relation, tail) in enumerate(zip(heads, relations, tails, strict=True)):
+        try:
+            options = [introduced((head, tail), types) for types in type_pairs(relation)]
+        except UserError as error:
+            raise UserError(f"{place(row)}: {error} Only training can add a relation.") from None
+        possible = [option for option in options if option is not None]
+        if not possible:
+            pairs = ", ".join(sorted(map(" to ".join, type_pairs(relation))))
+            raise UserError(f"{place(row)}: The relation {relation!r} joins only {pairs}.")
+        fewest = min(map(len, possible))
+        first, *others = possible = [option for option in possible if len(option) == fewest]
+        if others and fewest:
+            undecided.append((row, possible))
+        else:
+            for kind, name in first:
+                new[kind].add(name)
+    for row, possible in undecided:
+        if not any(all(name in new[kind] for kind, name in option) for option in possible):
+            choices = sorted(" and ".join(map(":".join, option)) for option in possible)
+            raise UserError(
+                f"{place(row)}: This row may introduce {', or '.join(choices)}. Say which in "
+                "the columns head_type and tail_type, under a header."
+            )
+    return {kind: sorted(map(str, its_names)) for kind, its_names in new.items()}
+
+
+def _anchored(
+    graph: Graph, edges: Edges, lacking: Untrained
+) -> tuple[Edges, dict[str, np.ndarray]]:
+    """The entities that a path of trained relations joins to a trained entity, and their edges."""
+    head, relation, tail = lacking.among(graph, edges)
+    edges = edges.take((head | tail) & ~relation)
+    left = lacking
+    for _ in range(_MOST_HOPS):
+        head, _, tail = left.among(graph, edges)
+        if not (head != tail).any():
+            break
+        reached = _entities_of(graph, edges.take(head != tail))
+        left = left._replace(
+            entities={k: np.setdiff1d(left.entities[k], reached[k]) for k in reached}
+        )
+    new = {kind: np.setdiff1d(lacking.entities[kind], left.entities[kind]) for kind in graph.counts}
+    return edges.take(np.flatnonzero(~left.among(graph, edges).any(axis=0))), new
+
+
+def _entities_of(graph: Graph, edges: Edges) -> dict[str, np.ndarray]:
+    ends, type_ids = np.stack([edges.lhs, edges.rhs]), graph.type_ids[:, edges.rel]
+    return {kind: ends[type_ids == type_id] for type_id, kind in enumerate(graph.counts)}
+
+
+def _announce(grown: Trained, names: Names, edges: Edges, fitted: int) -> None:
+    named, untrained = _entities_of(names.graph, edges), grown.checkpoint.untrained.entities
+    lost = [
+        n for kind in named for n in names.of(kind, np.intersect1d(named[kind], untrained[kind]))
+    ]
+    problem = (
+        f"{len(lost):,} new name(s), such as {min(lost, default='')!r}, have no path of trained "
+        "relations to an entity that the model knows"
+    )
+    if lost and not fitted:
+        raise UserError(f"{problem}. Check the names, and the order of the columns.")
+    if lost:
+        logger.warning("%s, and so stay untrained.", problem)
+    logger.info("Fitted %s new entities to %s edges.", f"{fitted:,}", f"{edges.size:,}")
