@@ -1,24 +1,158 @@
-"""Predictions, scores, neighbours, indexes and exports."""
+"""Completing triples, exactly or through an index."""
 
 import copy
-import os
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack, overload
 
-from pbg_rs.api.base import File, Opened
+import numpy as np
+
+from pbg_rs.api.base import Opened, as_names, is_one, is_source, list_skipped
 from pbg_rs.errors import UserError
-from pbg_rs.inference.answers import ROLES, Answer, scored_triples
-from pbg_rs.inference.names import Column
-from pbg_rs.inference.predict import Predictor
-from pbg_rs.inference.similar import similar
+from pbg_rs.inference.answers import ROLES, records
+from pbg_rs.inference.names import Column, Skipped
+from pbg_rs.inference.predict import Predictions, Predictor
+from pbg_rs.inference.queries import QUERIES_AT_ONCE, shortlist, trained_relations
+from pbg_rs.inference.spelling import Spelling
+from pbg_rs.results import Answer, File, Name, PredictOptions, QueryAnswers, Source, Written
+from pbg_rs.sides import LHS, RHS
 
-OneOrMany: TypeAlias = str | Iterable[str | None] | None
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+One: TypeAlias = Name | None
+OneOrMany: TypeAlias = One | Iterable[One]
+
+logger = logging.getLogger(__name__)
 
 
 class Answering(Opened):
+    @overload
+    def predict(
+        self, head: One = ..., relation: One = ..., tail: One = ..., **_: Unpack[PredictOptions]
+    ) -> list[Answer]: ...
+
+    @overload
+    def predict(
+        self,
+        head: OneOrMany = ...,
+        relation: OneOrMany = ...,
+        tail: OneOrMany = ...,
+        **_: Unpack[PredictOptions],
+    ) -> list[list[Answer]]: ...
+
+    def predict(
+        self,
+        head: OneOrMany = None,
+        relation: OneOrMany = None,
+        tail: OneOrMany = None,
+        **options: Unpack[PredictOptions],
+    ) -> list[Any]:
+        """The best values of the one part of a triple that is left out, best first.
+
+        Given lists or columns of names, it returns a list of answers for each query. A single
+        name then serves all queries, and None in a list leaves that part out.
+
+        Args:
+            head: The head, or many.
+            relation: The relation, or many.
+            tail: The tail, or many.
+            k: How many answers to give. The default is 10.
+            among: The only candidates: names, or a file or frame of them.
+            exclude: The known triples to leave out: `all` (the default), `train` or `none`.
+            include_known: The same as `exclude="none"`.
+            include_self: Let the query's entity be its own answer.
+            mark_known: Add `known`: whether any split of the graph holds the triple.
+            probabilities: Add `probability`, calibrated on the valid split.
+            base_rate: The share of the candidates that you expect to be true. It implies
+                `probabilities`.
+            skip_unknown: Pass over names that the model does not know, and list them in a
+                warning. Their queries get no answers.
+        """
+        predictor, spelling = self._predictor(**options), Spelling(self._names)
+        batches = predictor.predict(*_broadcast(head, relation, tail))
+        answers = [own for batch in batches for own in batch.lists(spelling)]
+        list_skipped(predictor.skipped)
+        return answers[0] if all(map(is_one, (head, relation, tail))) else answers
+
+    def predict_file(self, file: Source, **options: Unpack[PredictOptions]) -> list[QueryAnswers]:
+        """Each query of a file or a frame, with its answers.
+
+        Args:
+            file: Heads, relations and tails. The part to predict is `?`, empty or absent.
+            options: As for `predict`.
+        """
+        predictor, spelling, rows = self._predictor(**options), Spelling(self._names), []
+        for queries, batches in self._predict_file(predictor, file):
+            answers = [own for batch in batches for own in batch.lists(spelling)]
+            rows += records(queries | {"answers": answers})
+        list_skipped(predictor.skipped)
+        return rows
+
+    def predict_table(
+        self,
+        head: OneOrMany = None,
+        relation: OneOrMany = None,
+        tail: OneOrMany = None,
+        *,
+        queries: Source | None = None,
+        out: File | None = None,
+        overwrite: bool = False,
+        **options: Unpack[PredictOptions],
+    ) -> "pa.Table | Written":
+        """`predict` in bulk: an Arrow table with a row for each answer.
+
+        Its columns are the completed triple, any types and labels, the part that was `predicted`,
+        the answer's `rank` from 1, its `score`, and any `probability` and `known`.
+
+        Args:
+            head: The head, or many.
+            relation: The relation, or many.
+            tail: The tail, or many.
+            queries: In place of those, a file or a frame as for `predict_file`.
+            out: A .parquet, .csv or .tsv file to stream the table to. A summary is returned.
+            overwrite: Replace `out` if it exists.
+            options: As for `predict`.
+        """
+        if queries is not None and not (head is relation is tail is None):
+            raise UserError("Give either queries, or two of head, relation and tail.")
+        if hasattr(head, "columns") and relation is tail is None:
+            raise UserError("Give a table of queries by keyword: predict_table(queries=table).")
+        predictor = self._predictor(**options)
+        if queries is None:
+            batches = predictor.predict(*_broadcast(head, relation, tail))
+        else:
+            batches = (b for _, some in self._predict_file(predictor, queries) for b in some)
+        return self._table(
+            lambda spelling: (batch.columns(spelling) for batch in batches),
+            out,
+            overwrite,
+            predictor.skipped,
+        )
+
+    def all_heads(self, relation: Name) -> "pa.Table":
+        """Queries for `predict_table` or `predict_file`: one for each head, to get its tails.
+
+        Args:
+            relation: Every trained entity of a type that can be its head is asked about.
+        """
+        return self._queries_from(LHS, relation)
+
+    def all_tails(self, relation: Name) -> "pa.Table":
+        """Queries for `predict_table` or `predict_file`: one for each tail, to get its heads.
+
+        Args:
+            relation: Every trained entity of a type that can be its tail is asked about.
+        """
+        return self._queries_from(RHS, relation)
+
     def with_index(self, folder: File) -> Self:
-        """The same model, whose `predict` goes through an index that `build_index` wrote."""
+        """The same model, whose predictions go through an index.
+
+        Args:
+            folder: What `build_index` wrote for this model.
+        """
         from pbg_rs.search.index import Index
 
         indexed = copy.copy(self)
@@ -35,109 +169,92 @@ class Answering(Opened):
         recall: float = 0.95,
         overwrite: bool = False,
     ) -> dict[str, Any]:
-        """Write a FAISS index that finds that share of the best k, and return its manifest."""
+        """Write a FAISS index for `with_index`, and return its manifest.
+
+        Args:
+            out: A new folder for it.
+            relations: The relations to index.
+            sides: What will be predicted: `head`, `tail` or both.
+            k: The most answers that a query will ask for.
+            recall: The share of the exact best k that the index must find.
+            overwrite: Replace an earlier index in `out`.
+        """
         from pbg_rs.search.building import build_index
 
         predictor = Predictor(self._trained, self._names, k)
-        listed = [relations] if isinstance(relations, str) else relations
-        return build_index(predictor, Path(out), listed, sides, recall, overwrite)
+        return build_index(predictor, Path(out), as_names(relations), sides, recall, overwrite)
 
-    def predict(
+    def _predictor(
         self,
-        head: OneOrMany = None,
-        relation: OneOrMany = None,
-        tail: OneOrMany = None,
-        *,
         k: int = 10,
+        among: Any = None,
+        exclude: str | None = None,
         include_known: bool = False,
         include_self: bool = False,
-    ) -> list[Any]:
-        """The best k values of the part that is left out, as `{"entity", "score"}`, best first.
+        skip_unknown: bool = False,
+        **facts: Any,
+    ) -> Predictor:
+        if include_known and exclude not in (None, "none"):
+            raise UserError(f"--include-known contradicts --exclude {exclude}. Leave one out.")
+        if not (exclude or include_known or self._trained.checkpoint.has_edges):
+            logger.warning("The export has no edges, so known triples are not left out.")
+        skipped = Skipped() if skip_unknown else None
+        if is_source(among):
+            columns = self._columns if len(self._columns) == 1 else ()
+            rows = self._read(among, ["entity"], columns, shares_flags=True)
+            among = shortlist(self._names, rows["entity"], rows.place, skipped)
+        elif among is not None:
+            among = shortlist(self._names, as_names(among), None, skipped)
+        return Predictor(
+            self._trained,
+            self._names,
+            k,
+            "none" if include_known else exclude,
+            include_self,
+            among,
+            self._search,
+            self._facts(**facts),
+            skipped,
+        )
 
-        Given lists of names, in which None leaves a part out, it returns a list for each query.
-        """
-        predictor = Predictor(self._trained, self._names, k, include_known, include_self)
-        heads, relations, tails = _broadcast(head, relation, tail)
-        answers = predictor.predict(heads, relations, tails, search=self._search)
-        return answers[0] if all(map(_is_one, (head, relation, tail))) else answers
+    def _predict_file(
+        self, predictor: Predictor, file: Source
+    ) -> Iterator[tuple[dict[str, Any], Iterator[Predictions]]]:
+        """Piece by piece, the queries as they were given, and their batches of answers."""
+        reading: dict[str, Any] = {"optional": ["relation", "head", "tail"]}
+        if predictor.among is not None:  # then a single column is the shortlist's
+            reading |= {"shares_flags": True, "columns": None if self._columns[1:] else ()}
+        for rows in self._stream(file, ROLES, QUERIES_AT_ONCE, **reading):
+            given = (rows.columns.get(role, [""] * len(rows)) for role in ROLES)
+            queries = [[None if text in ("", "?") else text for text in own] for own in given]
+            batches = predictor.predict(*self._with_types(rows, *queries), rows.place)
+            yield dict(zip(ROLES, queries, strict=True)), batches
 
-    def predict_file(
-        self, file: File, *, k: int = 10, include_known: bool = False, include_self: bool = False
-    ) -> list[Answer]:
-        """`{"head", "relation", "tail", "answers"}` for each row. A ? or an empty end is asked."""
-        table = self._read(file, ROLES, optional=["relation", "head", "tail"])
-        rows = zip(*(table.columns.get(role, [""] * len(table)) for role in ROLES), strict=True)
-        queries = [[None if field in ("", "?") else field for field in row] for row in rows]
-        predictor = Predictor(self._trained, self._names, k, include_known, include_self)
-        typed = self._with_types(table, *_columns(queries))
-        answers = predictor.predict(*typed, place=table.place, search=self._search)
-        return [
-            {**dict(zip(ROLES, query, strict=True)), "answers": its_answers}
-            for query, its_answers in zip(queries, answers, strict=True)
-        ]
+    def _queries_from(self, side: int, relation: Name) -> "pa.Table":
+        import pyarrow as pa
 
-    def score(self, triples: File | Iterable[Sequence[str]]) -> list[Answer]:
-        """`{"head", "relation", "tail", "score"}` for each triple of a file or a list, in order.
+        from pbg_rs.inference.arrow import ArrowSpelling
 
-        If a part is in no training edge, the score is noise, and `"untrained"` lists the part.
-        """
-        if isinstance(triples, str | os.PathLike):
-            _, edges = self._read_triples(triples)
-        else:
-            listed = [tuple(triple) for triple in triples]
-            if any([isinstance(name, str) for name in triple] != [True] * 3 for triple in listed):
-                raise UserError("score takes a file, or a list of (head, relation, tail) names.")
-            edges = self._names.edges(*_columns(listed))
-        return scored_triples(self._trained, self._names, edges)
-
-    def similar(
-        self, entity: str | Iterable[str], *, k: int = 10, metric: str = "cos"
-    ) -> list[Any]:
-        """The k closest entities of the same type; given a list of names, a list for each."""
-        (texts,) = _broadcast(entity)
-        answers = similar(self._trained, self._names, list(map(str, texts)), k, metric)
-        return answers[0] if _is_one(entity) else answers
-
-    def similar_file(self, file: File, *, k: int = 10, metric: str = "cos") -> list[Answer]:
-        """`{"entity", "answers"}` for each name in a file."""
-        table = self._read(file, ["entity"])
-        answers = similar(self._trained, self._names, table["entity"], k, metric, table.place)
-        return [{"entity": e, "answers": a} for e, a in zip(table["entity"], answers, strict=True)]
-
-    def export(
-        self,
-        out: File,
-        format: str = "parquet",
-        *,
-        relation: str | None = None,
-        side: str = "tail",
-        overwrite: bool = False,
-    ) -> dict[str, Any]:
-        """Write a folder of parquet, npy, tsv, word2vec or faiss files, and return its manifest.
-
-        With `relation`, they hold the candidates for its `side`, and the queries, as projected.
-        """
-        from pbg_rs.export.exporter import export
-
-        return export(self._trained, self._names, Path(out), format, relation, side, overwrite)
+        graph, untrained = self._trained.graph, self._trained.checkpoint.untrained.entities
+        numbers = trained_relations(self._trained, self._names, str(relation))
+        spelling, role, tables = ArrowSpelling(self._names), ROLES[2 * side], []
+        for type_id in np.unique(graph.type_ids[side][numbers]):
+            kind = list(graph.counts)[type_id]
+            indexes = np.delete(np.arange(graph.entity_count(kind)), untrained[kind])
+            names = spelling.entities(np.full_like(indexes, type_id), indexes)["entity"]
+            same = {"relation": graph.relations[numbers[0]].name, f"{role}_type": kind}
+            columns = {key: pa.repeat(text, len(names)) for key, text in same.items()}
+            tables.append(pa.table({role: names, **columns}).sort_by(role))
+        return pa.concat_tables(tables)
 
 
-def _is_one(value: object) -> bool:
-    return isinstance(value, str) or not isinstance(value, Iterable)
-
-
-def _broadcast(*arguments: Any) -> list[Column]:
+def _broadcast(
+    head: OneOrMany, relation: OneOrMany, tail: OneOrMany
+) -> tuple[Column, Column, Column]:
     """Columns of equal length, in which a single name is repeated."""
-    lists = {at: list(value) for at, value in enumerate(arguments) if not _is_one(value)}
-    lengths = {len(values) for values in lists.values()} or {1}
+    given = [(is_one(part), as_names(part, may_be_none=True)) for part in (head, relation, tail)]
+    lengths = {len(names) for is_single, names in given if not is_single} or {1}
     if len(lengths) > 1:
         raise UserError(f"The lists of names must be equally long, not {sorted(lengths)}.")
-    columns = [lists.get(at, [value] * max(lengths)) for at, value in enumerate(arguments)]
-    for name in (name for column in columns for name in column):
-        if not isinstance(name, str | None):
-            raise UserError(f"Names are text, and {name!r} is not. Convert it with str().")
-    return list(columns)
-
-
-def _columns(rows: Sequence[Sequence[str | None]]) -> tuple[Column, Column, Column]:
-    return [row[0] for row in rows], [row[1] for row in rows], [row[2] for row in rows]
+    heads, relations, tails = (names * max(lengths) if one else names for one, names in given)
+    return heads, relations, tails

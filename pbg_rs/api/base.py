@@ -1,60 +1,91 @@
-"""What every verb starts from: the opened model, its names, and the reading of users' files."""
+"""What every verb starts from: the opened model, its names, and the reading of users' inputs."""
 
 import copy
+import logging
+import math
+import numbers
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 
 from pbg_rs.errors import UserError
-from pbg_rs.inference.answers import ROLES
-from pbg_rs.inference.names import Column, Names, TypedName
+from pbg_rs.export.opening import open_model
+from pbg_rs.inference.answers import ROLES, Facts
+from pbg_rs.inference.names import Column, Names, Skipped, TypedName
 from pbg_rs.inference.predict import Search, search_exactly
+from pbg_rs.inference.spelling import Spelling
 from pbg_rs.inference.trained import Trained
+from pbg_rs.results import File, Source, Written
 from pbg_rs.storage.edges import Edges
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from pbg_rs.inference.calibration import Calibration
     from pbg_rs.ingest.tables import FileRows
 
-File: TypeAlias = str | os.PathLike[str]
+__all__ = ["File", "Opened", "Source", "as_names", "is_one", "is_source", "list_skipped"]
+
+logger = logging.getLogger(__name__)
 
 
 class Opened:
-    def __init__(self, checkpoint: str | os.PathLike[str]) -> None:
-        self._trained = Trained(checkpoint)
+    def __init__(self, checkpoint: File) -> None:
+        self._trained = Trained(open_model(checkpoint))
         self._columns: Sequence[str | int] = ()
         self._reading: dict[str, Any] = {}
         self._search: Search = search_exactly
+        self._calibrations: dict[tuple[Trained, float | None], Calibration] = {}
+
+    def __repr__(self) -> str:
+        config, graph = self._trained.config, self._trained.graph
+        operators = "/".join(dict.fromkeys(entry["operator"] for entry in config["relations"]))
+        return (
+            f"<{operators} of dimension {config['dimension']}: {graph.entity_total:,} entities and "
+            f"{len(graph.relations):,} relation(s), from {self._trained.checkpoint.folder}>"
+        )
 
     @cached_property
     def _names(self) -> Names:
         return Names(self._trained.graph)
 
     def with_reading(self, columns: Sequence[str | int] | None = None, **options: Any) -> Self:
-        """The same model, told how to read files: `encoding`, `separator`, `header`, `quotes`,
-        `comments`, `trim` and `skip` as for import, and the `columns` of any file but labels."""
+        """The same model, told how to read the files and frames that its verbs are given.
+
+        Args:
+            columns: The columns to use, by name or by position from 1. Labels have their own.
+            options: `encoding`, `separator`, `header`, `quotes`, `comments`, `trim` and `skip`,
+                as for `import_graph`.
+        """
         told = copy.copy(self)
         told._columns, told._reading = columns or (), options
         return told
 
     def with_labels(
-        self, *sources: File | Mapping[str, str], columns: Sequence[str | int] = ()
+        self, *sources: Source | Mapping[Any, str], columns: Sequence[str | int] = ()
     ) -> Self:
         """The same model, with readable labels for its entities and relations.
 
-        Each source is a mapping, or a file with a name and any number of labels on each row, or in
-        the two `columns`. Queries may then use the labels, and answers carry the first.
+        Queries may then use the labels, and answers carry the first of each name.
+
+        Args:
+            sources: Mappings from names to labels, or files or frames with a name and any number
+                of labels on each row.
+            columns: The column of the names and that of the labels.
         """
 
-        def pairs_of(source: File | Mapping[str, str]) -> list[tuple[str, str]]:
+        def pairs_of(source: Source | Mapping[Any, str]) -> list[tuple[str, str]]:
             if isinstance(source, Mapping):
-                return list(source.items())
+                return list(zip(as_names(source.keys()), source.values(), strict=True))
             table = self._read(source, ["entity", "text"], columns, ragged=True, shares_flags=True)
             if not self._names.among(table["entity"]):
                 advice = " If the names come second, give --columns 2,1."
                 raise UserError(
-                    f"{source}: no row names an entity or a relation of the graph, and then its "
-                    f"label.{advice if self._names.among(table['text']) else ''}"
+                    f"{table.source.name}: no row names an entity or a relation of the graph, and "
+                    f"then its label.{advice if self._names.among(table['text']) else ''}"
                 )
             return list(zip(table["entity"], table["text"], strict=True))
 
@@ -62,14 +93,73 @@ class Opened:
         labelled._names = self._names.with_labels(map(pairs_of, sources))
         return labelled
 
-    def _read_triples(self, file: File) -> tuple["FileRows", Edges]:
-        """For a graph of one relation, an edge list will do."""
-        only, *others = {relation.name for relation in self._trained.graph.relations}
+    def _facts(
+        self, mark_known: bool = False, probabilities: bool = False, base_rate: float | None = None
+    ) -> Facts:
+        key = self._trained, base_rate
+        if not probabilities and base_rate is None:
+            return Facts(self._trained, mark_known)
+        if key not in self._calibrations:
+            from pbg_rs.inference.calibration import Calibration
+
+            self._calibrations[key] = Calibration(*key)
+        return Facts(self._trained, mark_known, self._calibrations[key])
+
+    def _table(
+        self,
+        batches: Callable[[Spelling], Iterable[dict[str, Any]]],
+        out: File | None = None,
+        overwrite: bool = False,
+        skipped: Skipped | None = None,
+    ) -> "pa.Table | Written":
+        """Batches of columns as one table, or streamed to a file."""
+        # Arrow is imported late throughout, because one query can do without it.
+        import pyarrow as pa
+
+        from pbg_rs.export.rows import write_rows
+        from pbg_rs.inference.arrow import ArrowSpelling
+
+        if overwrite and out is None:
+            raise UserError("--overwrite goes with --out.")
+        tables = map(pa.table, batches(ArrowSpelling(self._names)))
+        result = pa.concat_tables(tables) if out is None else write_rows(tables, out, overwrite)
+        list_skipped(skipped)
+        if out is None:
+            return result
+        skipped = skipped or Skipped()
+        names = sorted(skipped.names)
+        return Written(out=str(out), rows=result, skipped_rows=skipped.rows, unknown_names=names)
+
+    def _read_triples(
+        self, source: Source, skipped: Skipped | None = None
+    ) -> tuple["FileRows", Edges]:
+        [everything] = self._stream_triples(source, math.inf, skipped)
+        return everything
+
+    def _stream_triples(
+        self, source: Source, rows_at_once: float, skipped: Skipped | None = None
+    ) -> Iterator[tuple["FileRows", Edges]]:
+        """The rows that are not skipped, and their triples. For a graph of one relation, an edge
+        list will do."""
+        import pyarrow as pa
+
+        from pbg_rs.inference.arrow import plain_edges
+
+        only, *others = self._names.relations_named
         optional = ["label"] if others else ["relation", "label"]
-        table = self._read(file, [*ROLES, "label"], optional=optional)
-        relations = table.columns.get("relation", [only] * len(table))
-        columns = self._with_types(table, table["head"], relations, table["tail"])
-        return table, self._names.edges(*columns, table.place)
+        for rows in self._stream(source, [*ROLES, "label"], rows_at_once, optional=optional):
+            if "relation" not in rows:
+                rows = rows.with_column("relation", pa.repeat(only, len(rows)))
+            edges = plain_edges(self._names, rows.table)
+            if len(places := np.flatnonzero(edges.rel < 0)):
+                rest = rows.take(places)
+                columns = self._with_types(rest, rest["head"], rest["relation"], rest["tail"])
+                kept, theirs = self._names.triples(*columns, rest.place, skipped)
+                for column, values in zip(edges, theirs, strict=True):
+                    column[places[kept]] = values
+                kept = np.flatnonzero(edges.rel >= 0)
+                rows, edges = rows.take(kept), edges.take(kept)
+            yield rows, edges
 
     def _with_types(
         self, table: "FileRows", heads: Column, relations: Column, tails: Column
@@ -84,16 +174,60 @@ class Opened:
 
     def _read(
         self,
-        file: File,
+        source: Source,
         roles: Sequence[str],
         columns: Sequence[str | int] | None = None,
         **schema: Any,
     ) -> "FileRows":
-        # This brings in Arrow, which one query can do without.
-        from pbg_rs.ingest.tables import read_table
+        [rows] = self._stream(source, roles, math.inf, columns, **schema)
+        return rows
 
-        columns = self._columns if columns is None else columns
+    def _stream(
+        self,
+        source: Source,
+        roles: Sequence[str],
+        rows_at_once: float,
+        columns: Sequence[str | int] | None = None,
+        **schema: Any,
+    ) -> Iterator["FileRows"]:
+        from pbg_rs.ingest.tables import stream_table
+
+        schema["columns"] = self._columns if columns is None else columns
         schema.setdefault("shares_flags", bool(self._names.labels or self._names.relation_labels))
-        return read_table(
-            file, roles, columns=columns, find_names=self._names.among, **schema, **self._reading
+        return stream_table(
+            source, roles, rows_at_once, find_names=self._names.among, **schema, **self._reading
+        )
+
+
+def is_source(value: object) -> bool:
+    """Whether it is a file or a frame, and not a list or a single column."""
+    return isinstance(value, str | os.PathLike) or hasattr(value, "columns")
+
+
+def is_one(value: object) -> bool:
+    return isinstance(value, str) or not isinstance(value, Iterable)
+
+
+def as_names(values: Any, may_be_none: bool = False) -> list[Any]:
+    """From one name, a list, or a column of pandas, polars, Arrow or NumPy."""
+    if hasattr(values, "columns"):
+        raise UserError("Give one column of names here, not a whole table.")
+    if hasattr(values, "to_pylist"):
+        values = values.to_pylist()
+    names = [values] if is_one(values) else list(values)
+    for place, name in enumerate(names):
+        if not (isinstance(name, str) or (name is None and may_be_none)):
+            if not isinstance(name, numbers.Integral) or isinstance(name, bool):
+                raise UserError(f"Names are text or integers, and {name!r} is neither.")
+            names[place] = str(name)
+    return names
+
+
+def list_skipped(skipped: Skipped | None) -> None:
+    if skipped and skipped.rows:
+        logger.warning(
+            "Skipped %s row(s), for %s name(s) that the model does not know: %s",
+            f"{skipped.rows:,}",
+            f"{len(skipped.names):,}",
+            ", ".join(map(repr, sorted(skipped.names))),
         )

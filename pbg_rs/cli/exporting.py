@@ -1,17 +1,25 @@
 """`pbg-rs export` and `index`."""
 
-import signal
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 import pbg_rs
-from pbg_rs.cli.output import CheckpointArgument, JsonFlag, print_json, print_table
+from pbg_rs.cli.answering import NewEdgesOption, load
+from pbg_rs.cli.output import (
+    CheckpointArgument,
+    JsonFlag,
+    clean_up_on_sigterm,
+    print_json,
+    print_table,
+)
+from pbg_rs.cli.reading import Reading, with_reading_flags
 
 
+@with_reading_flags
 def export(
+    reading: Reading,
     checkpoint: CheckpointArgument,
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the files.")],
     format: Annotated[str, Option(help="parquet, npy, tsv, word2vec or faiss.")] = "parquet",
@@ -20,15 +28,21 @@ def export(
         Option(metavar="NAME", help="Export this relation's candidates and queries instead."),
     ] = None,
     side: Annotated[str, Option(help="What --relation's candidates are: head or tail.")] = "tail",
+    with_edges: Annotated[
+        bool, Option("--with-edges", help="Add the known edges, for whoever opens the export.")
+    ] = False,
+    new_edges: NewEdgesOption = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace an earlier export in --out.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Write names, vectors, relation parameters and a manifest that says how to score."""
-    _clean_up_on_sigterm()
-    model = pbg_rs.load(checkpoint)
-    manifest = model.export(out, format, relation=relation, side=side, overwrite=overwrite)
+    clean_up_on_sigterm()
+    model = load(checkpoint, None, reading, new_edges=new_edges)
+    manifest = model.export(
+        out, format, relation=relation, side=side, with_edges=with_edges, overwrite=overwrite
+    )
     if as_json:
         print_json(manifest)
     else:
@@ -51,7 +65,7 @@ def index(
     as_json: JsonFlag = False,
 ) -> None:
     """Build a FAISS index for `predict --index`, and measure its recall against exact scoring."""
-    _clean_up_on_sigterm()
+    clean_up_on_sigterm()
     manifest = pbg_rs.load(checkpoint).build_index(
         out, relation, sides=side or ["tail"], k=k, recall=recall, overwrite=overwrite
     )
@@ -66,8 +80,3 @@ def index(
             outcome = f"the index, with a recall of {search['recall']:.3f}"
         rows.append([search["relation"], search["side"], search["type"], outcome])
     print_table(["relation", "side", "type", "answered by"], rows)
-
-
-def _clean_up_on_sigterm() -> None:
-    """An exception, unlike the signal's default, removes the draft on its way out."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

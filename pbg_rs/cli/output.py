@@ -1,13 +1,17 @@
 """How commands print: one JSON document, or text for people."""
 
 import json
+import signal
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-CheckpointArgument = Annotated[Path, typer.Argument(help="A checkpoint folder, such as DIR/model.")]
+CheckpointArgument = Annotated[
+    Path, typer.Argument(help="A checkpoint, such as DIR/model, or an export.")
+]
 Overrides = Annotated[
     list[str] | None, typer.Option("-p", "--param", help="A config key=value; may repeat.")
 ]
@@ -17,6 +21,11 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document 
 def as_utf8(argument: str | None) -> str | None:
     """A name from the command line, whose accents an ASCII locale leaves as undecoded bytes."""
     return argument and argument.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def clean_up_on_sigterm() -> None:
+    """An exception, unlike the signal's default, removes an output's draft on its way out."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def print_json(document: Any) -> None:
@@ -39,6 +48,8 @@ def _cell(value: object) -> str:
         return "-"
     if isinstance(value, list):
         return ", ".join(map(_cell, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, str):
         # A name must not be able to send control codes to the terminal.
         return value if value.isprintable() else repr(value)

@@ -2,14 +2,18 @@
 
 import json
 import logging
+import re
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from pbg_rs.errors import UserError
 from pbg_rs.export.folder import MANIFEST, output_folder
 from pbg_rs.export.formats import FORMATS, NamedVectors
 from pbg_rs.export.scoring import describe_model, describe_search
 from pbg_rs.export.tables import entity_table, parameter_tables, projected_tables
+from pbg_rs.inference.answers import known_folders
 from pbg_rs.inference.evaluation import SIDES
 from pbg_rs.inference.names import Names
 from pbg_rs.inference.queries import trained_relations
@@ -18,6 +22,8 @@ from pbg_rs.storage.files import read_manifest
 
 RELATIONS = "relations.json"
 UNTRAINED = "untrained.json"
+
+_PLACE_KEY = re.compile("_paths?$|_init_method$|^init_vectors$")
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +35,7 @@ def export(
     format: str,
     relation: str | None = None,
     side: str = "tail",
+    with_edges: bool = False,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Write the whole model, or one relation's projections, and return the manifest."""
@@ -36,6 +43,8 @@ def export(
         raise UserError(f"The format is one of {', '.join(FORMATS)}, not {format!r}.")
     if side not in SIDES or (side == "head" and relation is None):
         raise UserError("--side is head or tail, and goes with --relation.")
+    if with_edges and relation is not None:
+        raise UserError("--with-edges is for the whole model. Leave out --relation.")
     with output_folder(out, "export", overwrite) as (folder, manifest):
         manifest |= {
             "format": format,
@@ -45,6 +54,7 @@ def export(
         }
         if relation is None:
             manifest |= _write_model(trained, folder, format)
+            manifest |= _write_edges(trained, folder) if with_edges else {}
         else:
             relations = trained_relations(trained, names, relation)
             manifest["searches"] = _write_searches(trained, folder, format, relations, side)
@@ -90,7 +100,42 @@ def _write_model(trained: Trained, folder: Path, format: str) -> dict[str, Any]:
         for number, (name, (head_type, tail_type)) in enumerate(graph.relations)
     ]
     (folder / RELATIONS).write_text(json.dumps(relations))
-    return {"entities": entities, "relations": RELATIONS, "parameters": parameters}
+    # Paths and addresses mean nothing where an export goes, and are not the reader's business.
+    config = {key: value for key, value in trained.config.items() if not _PLACE_KEY.search(key)}
+    config["entities"] = {kind: {"num_partitions": 1} for kind in graph.counts}
+    spellings = graph.manifest.get("entity_types", ())
+    return {
+        "entities": entities,
+        "entity_types": [{"name": kind["name"], "key": kind["key"]} for kind in spellings],
+        "relations": RELATIONS,
+        "parameters": parameters,
+        "config": config,
+    }
+
+
+def _write_edges(trained: Trained, folder: Path) -> dict[str, Any]:
+    graph, training = trained.graph, trained.checkpoint.training_folders
+    paths = dict.fromkeys([*training, *known_folders(trained, "all", "leave out --with-edges")])
+    names = {
+        path: graph.split_name(path) or (f"train_{n}" if n or graph.splits else "train")
+        for n, path in enumerate(paths)
+    }
+
+    def write(stem: str, path: Path) -> dict[str, Any]:
+        rows = graph.edge_count(path)
+        with (folder / f"{stem}.npy").open("wb") as file:
+            header = {"descr": "<u4", "fortran_order": False, "shape": (rows, 3)}
+            np.lib.format.write_array_header_1_0(file, header)
+            for bucket in graph.buckets:
+                for piece in graph.bucket_pieces(path, bucket):
+                    file.write(np.stack(graph.by_index(bucket, piece), axis=1).astype("<u4").data)
+        return {"file": f"{stem}.npy", "rows": rows}
+
+    return {
+        "edges": {name: write(f"edges_{name}", path) for path, name in names.items()},
+        "false": {n: write(f"edges_{n}_false", p) for n, p in graph.false_splits.items()},
+        "trained_on": [names[path] for path in training],
+    }
 
 
 def _write_searches(

@@ -1,11 +1,12 @@
 """An output folder with a manifest: whole or absent, and never in place of the user's files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from pbg_rs.errors import UserError
+from pbg_rs.storage.checksums import StoredFile, checksums_under
 from pbg_rs.storage.files import read_json, write_manifest
 from pbg_rs.storage.staging import entries, staged_folder
 
@@ -20,8 +21,18 @@ def output_folder(out: Path, kind: str, overwrite: bool) -> Iterator[tuple[Path,
         manifest: dict[str, Any] = {"kind": kind}
         yield folder, manifest
         manifest["files"] = sorted(path.name for path in folder.iterdir())
+        manifest["checksums"] = checksums_under(folder)
         write_manifest(folder / MANIFEST, manifest)
         _require_room(out, kind, overwrite)  # again: writing can take hours
+
+
+def kept_files(folder: Path, manifest: Mapping[str, Any], advice: str) -> dict[str, StoredFile]:
+    """Such a folder's files by name, which stay readable if it is replaced."""
+    checksums = manifest.get("checksums", {})  # pbg_rs 0.1.0 recorded none
+    files = {n: StoredFile(folder / n, advice, checksums.get(n)) for n in manifest["files"]}
+    for file in files.values():
+        file.keep()
+    return files
 
 
 def _require_room(out: Path, kind: str, overwrite: bool) -> None:

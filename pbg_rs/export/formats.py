@@ -1,12 +1,15 @@
-"""Writing one table of named vectors, a batch at a time."""
+"""One table of named vectors in each format: written a batch at a time, and read whole."""
 
+import io
 import json
+import math
+import mmap
 import re
 import struct
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
-from urllib.parse import quote
+from typing import Any, BinaryIO, NamedTuple
+from urllib.parse import quote, unquote
 
 import numpy as np
 
@@ -25,10 +28,12 @@ class NamedVectors(NamedTuple):
 
 
 Files = dict[str, str]  # for the manifest: the names of the files that were written
+Content = tuple[list[str] | None, np.ndarray]  # the names, if the file has them, and the floats
 
 
 class Format(NamedTuple):
     write: Callable[[Path, str, NamedVectors], Files]  # given a folder and a stem for file names
+    read: Callable[[io.FileIO, tuple[int, int]], Content]  # given the rows and the width
     layout: str  # for the manifest
     for_parameters: str  # the format that holds the relations' parameters
 
@@ -99,25 +104,59 @@ def write_word2vec(folder: Path, stem: str, table: NamedVectors) -> Files:
     return {"vectors": f"{stem}.txt"}
 
 
+def read_floats(file: io.FileIO, shape: tuple[int, int]) -> Content:
+    return None, map_end(file, "<f4", shape)
+
+
+def map_end(file: io.FileIO, dtype: str, shape: tuple[int, int]) -> np.ndarray:
+    """The array that follows a file's header."""
+    mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    start = len(mapping) - math.prod(shape) * np.dtype(dtype).itemsize
+    array = np.frombuffer(mapping, dtype, offset=start).reshape(shape)
+    return np.require(array, requirements=["ALIGNED"])  # FAISS's header has an odd length
+
+
+def read_parquet(file: io.FileIO, _: tuple[int, int]) -> Content:
+    import pyarrow.parquet as pq
+
+    table = pq.ParquetFile(file).read(["name", "vector"])
+    floats = [chunk.flatten().to_numpy() for chunk in table["vector"].chunks]
+    return table["name"].to_pylist(), floats[0] if len(floats) == 1 else np.concatenate(floats)
+
+
+def read_tsv(file: io.FileIO, shape: tuple[int, int]) -> Content:
+    return _read_lines(file, shape[1], 0, delimiter="\t", newlines_in_values=True)
+
+
+def read_word2vec(file: io.FileIO, shape: tuple[int, int]) -> Content:
+    names, floats = _read_lines(file, shape[1], 1, delimiter=" ", quote_char=False)
+    return [*map(unquote, names)], floats
+
+
 _NAMES_APART = "`names` is a JSON list of the entities' names."
 
 FORMATS = {
-    "parquet": Format(write_parquet, "Columns name, type (of entities) and vector.", "parquet"),
-    "npy": Format(write_npy, f"A float32 matrix. {_NAMES_APART}", "npy"),
+    "parquet": Format(
+        write_parquet, read_parquet, "Columns name, type (of entities) and vector.", "parquet"
+    ),
+    "npy": Format(write_npy, read_floats, f"A float32 matrix. {_NAMES_APART}", "npy"),
     "tsv": Format(
         write_tsv,
+        read_tsv,
         "UTF-8, no header: a name and its floats. A name that holds a tab, a line break or a "
         "double quote is quoted as in CSV.",
         "tsv",
     ),
     "word2vec": Format(
         write_word2vec,
+        read_word2vec,
         "word2vec's text format. Whitespace and % in names are percent-encoded, which "
         "urllib.parse.unquote reverses. Parameters are .npy matrices.",
         "npy",
     ),
     "faiss": Format(
         write_faiss,
+        read_floats,
         f"A flat FAISS index, whose ids are row numbers. {_NAMES_APART} Parameters and queries "
         "are .npy matrices.",
         "npy",
@@ -155,6 +194,23 @@ def _write_lines(
         rows = pc.binary_join(pa.ListArray.from_arrays(starts, floats), separator).to_pylist()
         lines = (f"{escape(name)}{separator}{row}\n" for name, row in zip(names, rows, strict=True))
         file.write("".join(lines).encode())
+
+
+def _read_lines(
+    file: io.FileIO, width: int, skip: int, **parsing: Any
+) -> tuple[list[str], np.ndarray]:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    types = {"name": pa.string()} | {str(place): pa.float32() for place in range(width)}
+    file.seek(0)
+    names, *floats = csv.read_csv(
+        pa.BufferReader(file.readall()),
+        csv.ReadOptions(column_names=[*types], skip_rows=skip, block_size=2**26),
+        csv.ParseOptions(**parsing),
+        csv.ConvertOptions(column_types=types),
+    ).columns
+    return names.to_pylist(), np.stack([column.to_numpy() for column in floats], axis=1)
 
 
 def _small_batches(table: NamedVectors) -> Iterator[tuple[list[str], np.ndarray]]:

@@ -61,6 +61,9 @@ class GrownGraph(Graph):
         new = self._new_names[entity_type] if is_last else ()
         return [*self.old.names(entity_type, partition), *new]
 
+    def require_relation_names(self) -> None:
+        self.old.require_relation_names()
+
     def has_edges_in(self, folder: Path) -> bool:
         return folder == self.new_folder or self.old.has_edges_in(folder)
 
@@ -97,6 +100,10 @@ class GrownCheckpoint(Checkpoint):
         if "new_entities" not in recorded:
             raise UserError("An index lacks the new entities. Use either it or new edges.")
         return recorded == self.identity
+
+    @property
+    def epochs(self) -> list[dict[str, Any]]:
+        return self._old.epochs
 
     def stream(self, entity_type: str, release: bool = True) -> Iterator[tuple[int, np.ndarray]]:
         indexes = self._fitted[entity_type].indexes

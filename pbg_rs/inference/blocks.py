@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pbg_rs.inference.scorer import Projected, Scorer
-from pbg_rs.inference.trained import Trained, group_by
+from pbg_rs.inference.trained import Trained, group_by, runs
 from pbg_rs.kernels.memory import aligned_rows
 from pbg_rs.machine import usable_cores
 from pbg_rs.storage.edges import Edges
@@ -71,8 +71,8 @@ def _merged(groups: list[Group]) -> list[Group]:
     rows = np.concatenate([group.projected.rows for group in groups])
     aligned = aligned_rows(*rows.shape)[:, : rows.shape[1]]
     aligned[:] = rows
-    runs = [slice(at, at + _MERGED_QUERIES) for at in range(0, len(places), _MERGED_QUERIES)]
-    return [Group(scorer, places[run], Projected(aligned[run])) for run in runs]
+    spans = [slice(at, at + _MERGED_QUERIES) for at in range(0, len(places), _MERGED_QUERIES)]
+    return [Group(scorer, places[span], Projected(aligned[span])) for span in spans]
 
 
 def scan_groups(
@@ -109,14 +109,13 @@ def _candidates(
     trained: Trained, entity_type: str, only: Mapping[str, np.ndarray] | None, block_size: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Blocks of ascending indexes, and their vectors."""
-    stream = trained.checkpoint.stream(entity_type)
-    pieces = ((np.arange(first, first + len(vectors)), vectors) for first, vectors in stream)
-    chosen = (
-        []
-        if only is None
-        else [(only[entity_type], trained.vectors(entity_type, only[entity_type]))]
-    )
-    for indexes, vectors in chosen or pieces:
+    if only is None:
+        stream = trained.checkpoint.stream(entity_type)
+        pieces = ((np.arange(first, first + len(vectors)), vectors) for first, vectors in stream)
+    else:
+        chosen = runs(only[entity_type], 16 * block_size)
+        pieces = ((some, trained.checkpoint.vectors(entity_type, some)) for some in chosen)
+    for indexes, vectors in pieces:
         for start in range(0, len(indexes), block_size):
             trained.require_finite(block := vectors[start : start + block_size])
             yield indexes[start : start + block_size], block

@@ -5,7 +5,8 @@ import functools
 import itertools
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from pbg_rs.inference.labels import Labels
 from pbg_rs.inference.trained import group_by
 from pbg_rs.storage.edges import Edges
 from pbg_rs.storage.graph import Graph
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 ASKED = -1  # in place of the entity that a query leaves open
 
@@ -34,6 +38,18 @@ class TypedName(str):
     """TYPE:NAME, from a file that gives both. It is never itself taken for a name."""
 
 
+@dataclass
+class Skipped:
+    """Given to a call, it takes the rows with unknown names, which would otherwise be an error."""
+
+    rows: int = 0
+    names: set[str] = field(default_factory=set)
+
+    def add(self, names: Iterable[str], rows: int = 1) -> None:
+        self.rows += rows
+        self.names.update(names)
+
+
 class Names:
     """A large graph's names are streamed, one partition at a time.
 
@@ -51,10 +67,10 @@ class Names:
         )
         # A type is known as the config spells it, and as the imported files did.
         imported = {kind["name"]: kind["key"] for kind in graph.manifest.get("entity_types", ())}
-        self._types = {key: key for key in graph.counts} | imported
-        self._relations: dict[str, list[int]] = {}
+        self.types = {key: key for key in graph.counts} | imported
+        self.relations_named: dict[str, list[int]] = {}
         for number, relation in enumerate(graph.relations):
-            self._relations.setdefault(relation.name, []).append(number)
+            self.relations_named.setdefault(relation.name, []).append(number)
 
     def with_labels(self, sources: Iterable[Sequence[tuple[str, str]]]) -> "Names":
         """Each source has pairs of a name and a label.
@@ -66,9 +82,11 @@ class Names:
         of_relations: list[tuple[str, str]] = []
         for pairs in sources:
             named = {name for name, _ in pairs}
-            entities, relations = self._search(named).keys(), named & self._relations.keys()
+            entities, relations = self._search(named).keys(), named & self.relations_named.keys()
             entity_match = len(entities) / (len(named) + self.graph.entity_total - len(entities))
-            is_of_relations = len(relations) / len(named | self._relations.keys()) > entity_match
+            is_of_relations = (
+                len(relations) / len(named | self.relations_named.keys()) > entity_match
+            )
             clashes = any(map(str.isdecimal, entities & relations))
             either = [pair for pair in pairs if not (clashes and pair[0].isdecimal())]
             of_entities += either if is_of_relations else pairs
@@ -80,18 +98,34 @@ class Names:
     def among(self, texts: Iterable[str]) -> set[str]:
         """Those that are the names of entities or relations."""
         wanted = set(texts)
-        return {*self._search(wanted), *(wanted & self._relations.keys())}
+        return {*self._search(wanted), *(wanted & self.relations_named.keys())}
 
     def edges(
         self, heads: Column, relations: Column, tails: Column, place: Place | None = None
     ) -> Edges:
         """The triples that three columns of names spell, in their order."""
-        rows, edges = self.complete(heads, relations, tails, place)
-        # A config may list the same relation twice.
-        return edges.take(np.diff(rows, prepend=-1) > 0)
+        return self.triples(heads, relations, tails, place)[1]
+
+    def triples(
+        self,
+        heads: Column,
+        relations: Column,
+        tails: Column,
+        place: Place | None = None,
+        skipped: Skipped | None = None,
+    ) -> tuple[np.ndarray, Edges]:
+        """The rows that are not skipped, and their `edges`."""
+        rows, edges = self.complete(heads, relations, tails, place, skipped)
+        is_first = np.diff(rows, prepend=-1) > 0  # a config may list the same relation twice
+        return rows[is_first], edges.take(is_first)
 
     def complete(
-        self, heads: Column, relations: Column, tails: Column, place: Place | None = None
+        self,
+        heads: Column,
+        relations: Column,
+        tails: Column,
+        place: Place | None = None,
+        skipped: Skipped | None = None,
     ) -> tuple[np.ndarray, Edges]:
         """Each triple that the rows can mean, with the number of its row.
 
@@ -103,14 +137,19 @@ class Names:
         # Nearly every text has one meaning, and then a row takes three look-ups.
         plain: dict[str | None, Entity] = {None: _OPEN}
         plain.update((text, found[0]) for text, found in known.items() if len(found) == 1)
+        no_entities = {text for text, found in known.items() if not found}
+        no_relations = {r for r in {*relations} if r is not None and not self._relation_names(r)}
         numbered: list[int] = []
         for row, (head, relation, tail) in enumerate(zip(heads, relations, tails, strict=True)):
+            if skipped and (unknown := no_entities & {head, tail} | no_relations & {relation}):
+                skipped.add(unknown)
+                continue
             try:
                 lhs, rhs = plain.get(head), plain.get(tail)
                 if not (lhs and rhs and (numbers := fitting(lhs.type, relation, rhs.type))):
                     lhs, rhs, numbers = self._settle(head, relation, tail, known, fitting)
             except UserError as error:
-                raise _placed(error, place, row) from None
+                raise placed(error, place, row) from None
             for number in numbers:
                 numbered += row, lhs.number, number, rhs.number
         rows, *columns = np.array(numbered, np.int64).reshape(-1, 4).T.copy()
@@ -134,26 +173,45 @@ class Names:
         self._require_one(tail, {t for _, t, _ in fits})
         return fits[0]
 
-    def entities(self, texts: Sequence[str], place: Place | None = None) -> list[Entity]:
+    def entities(
+        self, texts: Sequence[str], place: Place | None = None, skipped: Skipped | None = None
+    ) -> dict[int, Entity]:
+        """By row."""
         known = self.find(texts)
         for row, text in enumerate(texts):
-            try:
-                self._require_one(text, set(self._meanings(text, known)))
-            except UserError as error:
-                raise _placed(error, place, row) from None
-        return [known[text][0] for text in texts]
+            if skipped and not known[text]:
+                skipped.add([text])
+            elif len(known[text]) != 1:
+                try:
+                    self._require_one(text, set(self._meanings(text, known)))
+                except UserError as error:
+                    raise placed(error, place, row) from None
+        return {row: known[text][0] for row, text in enumerate(texts) if known[text]}
 
     def relations(self, text: str) -> list[int]:
         """The relations of that name or label: one for each pair of types that it joins."""
-        meant = [text] if text in self._relations else self.relation_labels.names(text)
-        names = [name for name in meant if name in self._relations]
-        names = names or [name for name in self._relations if _composed(name) == _composed(text)]
+        names = self._relation_names(text)
         if not names:
-            known = [*self._relations, *map(self.relation_labels.of, self._relations)]
+            known = [*self.relations_named, *map(self.relation_labels.of, self.relations_named)]
             raise UserError(f"The graph has no relation {text!r}.{_suggest(text, [known])}")
         if len(names) > 1:
             raise UserError(f"{text!r} can mean several relations. Give one of: {_listed(names)}.")
-        return self._relations[names[0]]
+        return self.relations_named[names[0]]
+
+    def _relation_names(self, text: str) -> list[str]:
+        meant = [text] if text in self.relations_named else self.relation_labels.names(text)
+        names = [name for name in meant if name in self.relations_named]
+        return names or [
+            name for name in self.relations_named if _composed(name) == _composed(text)
+        ]
+
+    @functools.cached_property
+    def arrow(self) -> "pa.Array":
+        """Every entity's name, type after type. Only work in bulk waits for Arrow's import."""
+        import pyarrow as pa
+
+        parts = itertools.starmap(self._read, self.graph.partitions)
+        return pa.concat_arrays([pa.array(names, pa.large_string()) for names in parts])
 
     def of(self, entity_type: str, indexes: np.ndarray) -> np.ndarray:
         """The names of the entities with these indexes, as an array of objects."""
@@ -187,7 +245,7 @@ class Names:
         if labelled := not is_typed and self.labels.names(text):
             return [(None, name) for name in labelled]
         aliases: list[tuple[str | None, str]] = [] if is_typed or text.isascii() else [(None, text)]
-        for spelling, entity_type in self._types.items():
+        for spelling, entity_type in self.types.items():
             if spelling and text.startswith(f"{spelling}:"):
                 aliases.append((entity_type, text.removeprefix(f"{spelling}:")))
         return aliases
@@ -209,13 +267,16 @@ class Names:
         if text is None:
             return [_OPEN]
         if not known[text]:
-            names = itertools.starmap(self._read, self.graph.partitions)
-            if unused := self.labels.names(text):
-                advice = f" It labels {_listed(unused)}, which the graph lacks too."
-            else:
-                advice = _suggest(text, itertools.chain(names, [self.labels.texts()]))
-            raise UserError(f"The graph has no entity {text!r}.{advice}")
+            raise self.no_entity(text)
         return known[text]
+
+    def no_entity(self, text: str) -> UserError:
+        names = itertools.starmap(self._read, self.graph.partitions)
+        if unused := self.labels.names(text):
+            advice = f" It labels {_listed(unused)}, which the graph lacks too."
+        else:
+            advice = _suggest(text, itertools.chain(names, [self.labels.texts()]))
+        return UserError(f"The graph has no entity {text!r}.{advice}")
 
     def _relations_between(self, head_type: str, text: str | None, tail_type: str) -> list[int]:
         relations = self.graph.relations
@@ -251,7 +312,7 @@ def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def _placed(error: UserError, place: Place | None, row: int) -> UserError:
+def placed(error: UserError, place: Place | None, row: int) -> UserError:
     return UserError(f"{place(row)}: {error}") if place else error
 
 

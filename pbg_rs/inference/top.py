@@ -1,6 +1,6 @@
 """A running top k over score blocks. Ties go by name, so no order of blocks can change it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -63,19 +63,26 @@ class Excluded:
         return is_known | (found.entities == self.own[found.queries])
 
     def hide(self, block: Block) -> None:
-        """Set their scores to -inf. The block's candidates must be consecutive."""
+        """Set their scores to -inf."""
+        if len(block.queries) == 0:
+            return
         first, last = block.candidates[[0, -1]]
-        if len(block.queries):  # they all have the candidates' type
-            untrained = self._untrained[self.type_ids[block.queries[0]]]
-            inside = untrained[slice(*np.searchsorted(untrained, [first, last + 1]))]
-            block.scores[:, inside - first] = -np.inf
+
+        def hide(rows: np.ndarray | None, entities: np.ndarray) -> None:
+            columns = np.searchsorted(block.candidates, entities)
+            is_there = block.candidates[columns] == entities  # a shortlist has gaps
+            block.scores[
+                slice(None) if rows is None else rows[is_there], columns[is_there]
+            ] = -np.inf
+
+        untrained = self._untrained[self.type_ids[block.queries[0]]]  # all have one type
+        hide(None, untrained[slice(*np.searchsorted(untrained, [first, last + 1]))])
         own, slots = self.own[block.queries], self._slots[block.queries]
         (rows,) = np.nonzero((own >= first) & (own <= last))
-        block.scores[rows, own[rows] - first] = -np.inf
+        hide(rows, own[rows])
         starts, stops = np.searchsorted(self._keys, [slots + first, slots + last + 1])
         rows = np.repeat(np.arange(len(slots)), stops - starts)
-        places = starts[rows] + _places_in_runs(rows)
-        block.scores[rows, self.known.entities[places] - first] = -np.inf
+        hide(rows, self.known.entities[starts[rows] + places_in_runs(rows)])
 
 
 class TopK:
@@ -87,9 +94,10 @@ class TopK:
         k: int,
         questions: np.ndarray,
         excluded: Excluded,
+        among: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        """`questions` gives each query's question."""
-        self.k, self.questions, self.excluded = k, questions, excluded
+        """`questions` gives each query's question. A search looks only `among` these, if given."""
+        self.k, self.questions, self.excluded, self.among = k, questions, excluded, among
         self._names, self.type_ids = names, excluded.type_ids
         self._floors = np.full(questions.max(initial=-1) + 1, _WORST)
         self._pool: list[Found] = []
@@ -119,28 +127,27 @@ class TopK:
                 if self._kept > 2 * room + 2**16:
                     self.best()
 
-    def best(self) -> tuple[Found, np.ndarray]:
-        """The answers and their names: question after question, best first."""
-        found = self._drop_beaten()
-        names = np.empty(len(found.scores), object)
-        types = list(self._names.graph.counts)
-        for type_id, rows in group_by(self.type_ids[found.queries]):
-            names[rows] = self._names.of(types[type_id], found.entities[rows])
-        questions, order = self.questions[found.queries], np.arange(len(names))
+    def best(self) -> Found:
+        """The answers: question after question, best first."""
+        found, types = self._drop_beaten(), list(self._names.graph.counts)
+        questions, order = self.questions[found.queries], np.arange(len(found.scores))
         is_tie = (np.diff(questions) == 0) & (found.scores[1:] == found.scores[:-1])
+        (tied,) = np.nonzero(np.r_[is_tie, False] | np.r_[False, is_tie])
+        names = np.empty(len(order), object)
+        for type_id, rows in group_by(self.type_ids[found.queries[tied]]):
+            names[tied[rows]] = self._names.of(types[type_id], found.entities[tied[rows]])
         for start, last in np.flatnonzero(np.diff(is_tie, prepend=0, append=0)).reshape(-1, 2):
-            tied = slice(start, last + 1)
-            keys = zip(names[tied], found.queries[tied], order[tied], strict=True)
-            order[tied] = [place for *_, place in sorted(keys)]
-        order = order[_places_in_runs(questions) < self.k]
-        return self._keep(found.take(order)), names[order]
+            run = slice(start, last + 1)
+            keys = zip(names[run], found.queries[run], order[run], strict=True)
+            order[run] = [place for *_, place in sorted(keys)]
+        return self._keep(found.take(order[places_in_runs(questions) < self.k]))
 
     def _drop_beaten(self) -> Found:
         """Sort the pool, and keep each question's best k with all that tie with the last."""
         found = Found.concatenate(self._pool)
         found = found.take(_by_question_best_first(self.questions[found.queries], found.scores))
         questions = self.questions[found.queries]
-        is_last = _places_in_runs(questions) == self.k - 1
+        is_last = places_in_runs(questions) == self.k - 1
         self._floors[questions[is_last]] = found.scores[is_last]
         return self._keep(found.take(found.scores >= self._floors[questions]))
 
@@ -155,7 +162,7 @@ def _by_question_best_first(questions: np.ndarray, scores: np.ndarray) -> np.nda
     return order[np.sort(questions[order] << 32 | np.arange(len(order))) & (2**32 - 1)]
 
 
-def _places_in_runs(ascending: np.ndarray) -> np.ndarray:
+def places_in_runs(ascending: np.ndarray) -> np.ndarray:
     """For each value, how many equal ones come before it."""
     counts = np.bincount(ascending)
     return np.arange(len(ascending)) - (np.cumsum(counts) - counts)[ascending]

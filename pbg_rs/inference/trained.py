@@ -1,31 +1,41 @@
 """A checkpoint as a model: its relations' scorers, and the scores of given triples."""
 
 import os
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from pbg_rs.errors import UserError
 from pbg_rs.inference.scorer import Scorer
+from pbg_rs.machine import usable_cores
 from pbg_rs.models import MODELS, stock
 from pbg_rs.models.base import Model
 from pbg_rs.models.metrics import METRICS
 from pbg_rs.models.relations import RelationModels
 from pbg_rs.sides import RHS
 from pbg_rs.storage.checkpoint import Checkpoint, model_file
-from pbg_rs.storage.edges import Edges
+from pbg_rs.storage.edges import ENTITY_BITS, ENTITY_MASK, Edges
 
-_EDGES_AT_ONCE = 2**17
+_EDGES_AT_ONCE = 2**16
+_EDGES_IN_CACHE = 2**11
+_MOST_THREADS = 4  # each holds the vectors of _EDGES_AT_ONCE edges
+
+Items = TypeVar("Items", np.ndarray, list)
 
 
 class Trained:
-    def __init__(self, folder: str | os.PathLike[str], version: int | None = None) -> None:
-        self.checkpoint = Checkpoint(folder, version)
+    def __init__(
+        self, source: Checkpoint | str | os.PathLike[str], version: int | None = None
+    ) -> None:
+        self.checkpoint = source if isinstance(source, Checkpoint) else Checkpoint(source, version)
         self.config, self.graph = self.checkpoint.config, self.checkpoint.graph
-        source = model_file(self.checkpoint.folder, self.checkpoint.version)
+        file = model_file(self.checkpoint.folder, self.checkpoint.version)
         for values in self.checkpoint.parameters.values():
-            self.require_finite(values, source.name)
+            self.require_finite(values, file.name)
 
     def require_finite(self, values: np.ndarray, what: str = "an embedding") -> None:
         # The extremes show any NaN or infinity, and need no temporary array.
@@ -37,18 +47,7 @@ class Trained:
 
     @cached_property
     def layout(self) -> RelationModels:
-        config, folder = self.config, self.checkpoint.folder
-        operators = {relation["operator"] for relation in config["relations"]}
-        unknown = operators - {*MODELS, *stock.OPERATORS}
-        unknown |= {config.get("comparator", "dot")} - {*METRICS, *stock.Stock.comparators}
-        if unknown:
-            raise UserError(
-                f"{folder} uses the operator or comparator {min(unknown)!r}, which pbg_rs does not "
-                "know. If it is a model of your own, import its module first and use pbg_rs.load."
-            )
-        if any(entity.get("featurized") for entity in config["entities"].values()):
-            raise UserError(f"{folder} has featurized entities, which have no names.")
-        return RelationModels(config, len(self.graph.relations))
+        return relation_models(self.config, len(self.graph.relations), self.checkpoint.folder)
 
     @property
     def model(self) -> Model:
@@ -78,31 +77,69 @@ class Trained:
 
     def side_vectors(self, edges: Edges, side: int) -> np.ndarray:
         """The embedding of each edge's entity on one side."""
-        vectors = np.empty((edges.size, self.config["dimension"]), np.float32)
+        vectors, rows = self._distinct_vectors(edges, side)
+        return vectors[rows]
+
+    def _distinct_vectors(self, edges: Edges, side: int) -> tuple[np.ndarray, np.ndarray]:
+        """The embeddings on one side, each once, and every edge's row among them."""
+        keys = self.graph.type_ids[side][edges.rel] << ENTITY_BITS | edges.entities(side)
+        keys, rows = np.unique(keys, return_inverse=True)
+        vectors = np.empty((len(keys), self.config["dimension"]), np.float32)
         types = list(self.graph.counts)
-        for type_id, rows in group_by(self.graph.type_ids[side][edges.rel]):
-            vectors[rows] = self.vectors(types[type_id], edges.entities(side)[rows])
-        return vectors
+        for type_id, run in group_by(keys >> ENTITY_BITS):
+            vectors[run[0] : run[-1] + 1] = self.vectors(types[type_id], keys[run] & ENTITY_MASK)
+        return vectors, rows
 
     def score_edges(self, edges: Edges, side: int = RHS) -> np.ndarray:
         """Each triple's score. `side` matters only if the model is reciprocal."""
         scores = np.empty(edges.size, np.float32)
-        order = np.argsort(edges.rel, kind="stable")
-        for start in range(0, edges.size, _EDGES_AT_ONCE):
-            places = order[start : start + _EDGES_AT_ONCE]
+
+        def score(places: np.ndarray) -> None:
             part = edges.take(places)
-            anchors, targets = self.side_vectors(part, 1 - side), self.side_vectors(part, side)
-            for relation, rows in group_by(part.rel):
+            anchors, anchor_rows = self._distinct_vectors(part, 1 - side)
+            targets, target_rows = self._distinct_vectors(part, side)
+            for relation, all_rows in group_by(part.rel):
                 scorer = self.scorer(relation, side)
-                pairs = scorer.queries(anchors[rows]), scorer.candidates(targets[rows])
-                scores[places[rows]] = scorer.own_candidates(*pairs, each=1)[:, 0]
+                for rows in runs(all_rows, _EDGES_IN_CACHE):
+                    queries = scorer.queries(anchors.take(anchor_rows[rows], axis=0))
+                    candidates = scorer.candidates(targets.take(target_rows[rows], axis=0))
+                    scores[places[rows]] = scorer.own_candidates(queries, candidates, each=1)[:, 0]
+
+        with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
+            list(pool.map(score, runs(_stable_order(edges.rel), _EDGES_AT_ONCE)))
         self.require_finite(scores, "a score")
         return scores
 
 
+def relation_models(config: Mapping[str, Any], count: int, folder: Path) -> RelationModels:
+    operators = {relation["operator"] for relation in config["relations"]}
+    unknown = operators - {*MODELS, *stock.OPERATORS}
+    unknown |= {config.get("comparator", "dot")} - {*METRICS, *stock.Stock.comparators}
+    if unknown:
+        raise UserError(
+            f"{folder} uses the operator or comparator {min(unknown)!r}, which pbg_rs does not "
+            "know. If it is a model of your own, import its module first and use pbg_rs.load."
+        )
+    if any(entity.get("featurized") for entity in config["entities"].values()):
+        raise UserError(f"{folder} has featurized entities, which have no names.")
+    return RelationModels(config, count)
+
+
+def runs(items: Items, size: int) -> list[Items]:
+    """Consecutive slices of that size, or of one item if it is smaller."""
+    size = max(size, 1)
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _stable_order(keys: np.ndarray) -> np.ndarray:
+    """NumPy sorts keys of up to 16 bits by radix, ten times as fast."""
+    narrowest = np.result_type(*map(np.min_scalar_type, (keys.min(initial=0), keys.max(initial=0))))
+    return np.argsort(keys.astype(narrowest), kind="stable")
+
+
 def group_by(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each distinct key, in ascending order, with the places where it occurs."""
-    order = np.argsort(keys, kind="stable")
+    order = _stable_order(keys)
     for places in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
         if len(places):
             yield int(keys[places[0]]), places

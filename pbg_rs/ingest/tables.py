@@ -1,16 +1,20 @@
 """Reading the tables that users hand to commands: triples, queries, labels, texts and types."""
 
+import math
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
 from pbg_rs.ingest import formats
+from pbg_rs.ingest.batches import Batch
 from pbg_rs.ingest.columns import END_TYPES, ENDS, Schema, holds_more_of
 from pbg_rs.ingest.options import ReadOptions
 from pbg_rs.ingest.source import Source
@@ -18,29 +22,45 @@ from pbg_rs.ingest.source import Source
 
 @dataclass(frozen=True)
 class FileRows:
-    """Text columns by role, in the file's order, with duplicates kept."""
+    """Text columns by role, in the order of the file or frame, with duplicates kept."""
 
-    path: Path
-    columns: dict[str, list[Any]]
-    lines: list[int]
+    source: Source
+    table: pa.Table  # a column for each role, and `line`
+
+    @cached_property
+    def columns(self) -> dict[str, list[Any]]:
+        return self.table.drop_columns("line").to_pydict()
 
     def __getitem__(self, role: str) -> list[Any]:
         return self.columns[role]
 
     def __contains__(self, role: str) -> bool:
-        return role in self.columns
+        return role in self.table.column_names
 
     def __len__(self) -> int:
-        return len(self.lines)
+        return len(self.table)
+
+    def take(self, rows: np.ndarray) -> "FileRows":
+        return FileRows(self.source, self.table.take(rows))
+
+    def with_column(self, role: str, column: pa.Array) -> "FileRows":
+        return FileRows(self.source, self.table.append_column(role, column))
 
     def place(self, row: int) -> str:
         """`file:line`, to start a message about a row."""
-        return f"{self.path}:{self.lines[row]}"
+        return self.source.place(self.table["line"][row].as_py())
 
 
-def read_table(
-    path: str | os.PathLike[str],
+def read_table(item: Any, roles: Sequence[str], **options: Any) -> FileRows:
+    """All the rows of `stream_table` at once."""
+    [rows] = stream_table(item, roles, math.inf, **options)
+    return rows
+
+
+def stream_table(
+    item: Any,
     roles: Sequence[str],
+    rows_at_once: float,
     *,
     optional: Sequence[str] = (),
     ragged: bool = False,
@@ -48,8 +68,8 @@ def read_table(
     find_names: Callable[[list[str]], Collection[str]] = lambda _: (),
     shares_flags: bool = False,
     **reading: Any,
-) -> FileRows:
-    """Read a file in any format that an import reads.
+) -> Iterator[FileRows]:
+    """Read a file or a frame as an import would, in pieces of about `rows_at_once` rows.
 
     `roles` names the columns in the order that a file without a header has them. A header may
     put them in any order among others, under their usual synonyms. The roles are head, relation,
@@ -65,29 +85,40 @@ def read_table(
     A header in unknown words is returned as a row: report names that the graph lacks with
     `FileRows.place`.
     """
-    path, last = Path(path), roles[-1]
+    is_file, last = isinstance(item, str | os.PathLike), roles[-1]
     may_be_empty = (*(role for role in optional if role != "label"), *[last] * ragged)
     types = END_TYPES if "head" in roles else ()
     may_be_empty += types if "head" in optional else ()
     schema = Schema(tuple(roles), tuple(optional), types, may_be_empty, ragged)
-    source = Source(str(path), schema, ReadOptions(_by_role(columns, schema), **reading))
-    batches = formats.read(source, path)
-    if not shares_flags:
-        formats.refuse_unused_flags(source.options.flags, [source])
-    table = pa.Table.from_batches(batches)
-    if source.may_have_comments:
-        leading = table[source.leading_role]
-        names = [*find_names(leading.filter(table["commented"]).to_pylist())]
-        is_named = pc.is_in(leading, pa.array(names, pa.string()))
-        table = table.filter(pc.or_(pc.invert(table["commented"]), is_named))
-    if ragged:
-        table = _unnest(table, source, last)
-    found = {
-        role: (table[role] if role == "label" else table[role].fill_null("")).to_pylist()
-        for role in source.positions
-    }
-    filled = {r: values for r, values in found.items() if r not in may_be_empty or any(values)}
-    return FileRows(path, found if ragged else filled, table["line"].to_pylist())
+    options = ReadOptions(_by_role(columns, schema), **reading)
+    source = Source(os.fspath(item) if is_file else "the table", schema, options)
+    batches = formats.read(source, Path(item) if is_file else item)
+    if is_file and not shares_flags:
+        formats.refuse_unused_flags(options.flags, [source])
+    for table in _gathered(batches, rows_at_once):
+        if source.may_have_comments:
+            leading = table[source.leading_role]
+            names = [*find_names(leading.filter(table["commented"]).to_pylist())]
+            is_named = pc.is_in(leading, pa.array(names, pa.string()))
+            table = table.filter(pc.or_(pc.invert(table["commented"]), is_named))
+        if ragged:
+            table = _unnest(table, source, last)
+        found = {r: table[r] if r == "label" else table[r].fill_null("") for r in source.positions}
+        for role in () if ragged else found.keys() & may_be_empty:
+            if not pc.sum(pc.binary_length(found[role])).as_py():
+                del found[role]
+        yield FileRows(source, pa.table({**found, "line": table["line"]}))
+
+
+def _gathered(batches: Iterator[Batch], rows: float) -> Iterator[pa.Table]:
+    held: list[Batch] = []
+    for batch in batches:
+        held.append(batch)
+        if sum(map(len, held)) >= rows:
+            yield pa.Table.from_batches(held)
+            held = []
+    if held:
+        yield pa.Table.from_batches(held)
 
 
 def _by_role(columns: Sequence[str | int], schema: Schema) -> dict[str, str]:

@@ -8,10 +8,11 @@ from typing import Any
 import torchbiggraph.train
 
 from pbg_rs.config.checks import refuse_keys_that_pbg_ignores, why_only_pbg_can_train
-from pbg_rs.config.parsing import load_config
+from pbg_rs.config.parsing import parse, read_config
 from pbg_rs.config.schema import Config
 from pbg_rs.errors import UserError
 from pbg_rs.plugin.embedder import evaluate_with_pbg
+from pbg_rs.storage.graph import local_path
 from pbg_rs.training import session
 from pbg_rs.training.callbacks import Callback
 from pbg_rs.training.progress import showing_logs
@@ -44,9 +45,14 @@ def train_and_report_stats(stock: Callable, config: Config, *args: Any, **kwargs
     return _train(config, [], *args, **kwargs)
 
 
-def train_config_file(path: Path) -> None:
-    """What `torchbiggraph_train PATH` does."""
-    torchbiggraph.train.train(load_config(path))
+def train_config_file(path: Path, /, **overrides: Any) -> Path:
+    """What `torchbiggraph_train PATH` does. Returns the checkpoint's folder."""
+    overrides = {key: str(v) if isinstance(v, Path) else v for key, v in overrides.items()}
+    config = parse(read_config(path) | overrides)
+    if config.num_machines > 1:
+        raise UserError(f"{path} is for several machines. Run `pbg-rs launch`, or each rank.")
+    torchbiggraph.train.train(config)
+    return local_path(config.checkpoint_path)
 
 
 def _is_left_to_pbg(

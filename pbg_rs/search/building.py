@@ -13,14 +13,13 @@ from pbg_rs.export.folder import MANIFEST, output_folder
 from pbg_rs.inference.blocks import group_queries
 from pbg_rs.inference.evaluation import SIDES
 from pbg_rs.inference.names import ASKED
-from pbg_rs.inference.predict import Predictor, search_exactly
+from pbg_rs.inference.predict import Predictor
 from pbg_rs.inference.queries import trained_relations
 from pbg_rs.inference.top import Found
 from pbg_rs.models.metrics import METRICS
 from pbg_rs.search.rescoring import Rescorer
 from pbg_rs.search.shortlists import Effort, Shortlister, cell_count
 from pbg_rs.sides import RHS
-from pbg_rs.storage.checksums import checksums_under
 from pbg_rs.storage.edges import Edges
 from pbg_rs.storage.files import read_manifest
 
@@ -56,7 +55,6 @@ def build_index(
                 for relation, side in itertools.product(numbers, dict.fromkeys(sides))
             ],
         }
-        manifest["checksums"] = checksums_under(folder)
     return read_manifest(out / MANIFEST)
 
 
@@ -108,8 +106,8 @@ class _Trial:
 
     def __init__(self, predictor: Predictor, relation: int, side: int) -> None:
         trained, queries = predictor.trained, _trial_queries(predictor, relation, side)
-        top = predictor.top_k(np.arange(queries.size), queries, side, search_exactly)
-        self._exact, _ = top.best()
+        top = predictor.top_k(np.arange(queries.size), queries, side)
+        self._exact = top.best()
         [(entity_type, [group])] = group_queries(trained, queries, side).items()
         self.rescorer = Rescorer(trained, entity_type, group, top.excluded, predictor.k)
 

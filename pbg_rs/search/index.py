@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from pbg_rs.errors import UserError
-from pbg_rs.export.folder import MANIFEST
+from pbg_rs.export.folder import MANIFEST, kept_files
 from pbg_rs.inference.blocks import Group, group_queries, scan_groups
 from pbg_rs.inference.evaluation import SIDES
 from pbg_rs.inference.top import Found, TopK
 from pbg_rs.inference.trained import Trained
 from pbg_rs.search.rescoring import Rescorer
 from pbg_rs.search.shortlists import Effort, Shortlister
-from pbg_rs.storage.checksums import StoredFile
 from pbg_rs.storage.edges import Edges
 from pbg_rs.storage.files import read_manifest
 
@@ -42,12 +41,7 @@ class Index:
                 f"The index in {folder} was built from {source}, but {checkpoint.folder} is at "
                 f"version {checkpoint.version}. {advice}"
             )
-        checksums, self._k = manifest.get("checksums", {}), manifest["k"]
-        self._files = {
-            n: StoredFile(folder / n, advice, checksums.get(n)) for n in manifest["files"]
-        }
-        for file in self._files.values():
-            file.keep()
+        self._files, self._k = kept_files(folder, manifest, advice), manifest["k"]
         self._searches = {(s["number"], SIDES[s["side"]]): s for s in manifest["searches"]}
         self._read = functools.lru_cache(_MOST_FILES_HELD)(Shortlister.read)
 
@@ -56,7 +50,7 @@ class Index:
         remaining: dict[str, list[Group]] = {}
         for entity_type, groups in group_queries(trained, queries, side).items():
             for group in groups:
-                search = self._plan(group, int(queries.rel[group.places[0]]), side, top.k)
+                search = self._plan(group, int(queries.rel[group.places[0]]), side, top)
                 if "file" in search:
                     rescorer = Rescorer(trained, entity_type, group, top.excluded, top.k)
                     shortlister = self._read(self._files[search["file"]])
@@ -71,14 +65,16 @@ class Index:
             logger.warning(
                 "Exact scoring answers %d of %d queries: %s.", count, queries.size, reason
             )
-        return itertools.chain(pieces, scan_groups(trained, remaining, top.contenders))
+        return itertools.chain(pieces, scan_groups(trained, remaining, top.contenders, top.among))
 
-    def _plan(self, group: Group, relation: int, side: int, k: int) -> dict[str, Any]:
-        if k > self._k:
+    def _plan(self, group: Group, relation: int, side: int, top: TopK) -> dict[str, Any]:
+        if top.among is not None:
+            return {"exact": "the index holds every candidate, and --among only some"}
+        if top.k > self._k:
             return {"exact": f"the index's recall was measured for k up to {self._k}"}
         absent = {"exact": "the index lacks that relation and side"}
         search: dict[str, Any] = self._searches.get((relation, side), absent)
-        file = self._files.get(search.get("file"))
+        file = self._files.get(search.get("file", ""))
         if file and not self._read(file).fits(group.scorer, group.projected):
             return {"exact": "pbg_rs 0.1.0 built the index wrongly, so build it again"}
         return search

@@ -7,7 +7,7 @@ import numpy as np
 
 from pbg_rs.inference.blocks import BLOCK_FLOATS, Group, map_ahead
 from pbg_rs.inference.top import Excluded, Found
-from pbg_rs.inference.trained import Trained, group_by
+from pbg_rs.inference.trained import Trained, group_by, runs
 from pbg_rs.search.shortlists import Effort, Shortlister
 
 _PROPOSALS_AT_ONCE = 2**21
@@ -37,10 +37,10 @@ class Rescorer(NamedTuple):
                 return
             longer = effort._replace(shortlist=effort.shortlist << doublings)
             floats = longer.shortlist * self.trained.config["dimension"]
-            for batch in _batches(rows, _PROPOSALS_AT_ONCE // longer.shortlist):
+            for batch in runs(rows, _PROPOSALS_AT_ONCE // longer.shortlist):
                 proposed = shortlister.propose(scorer, projected.take(batch), longer)
                 step = 2 * BLOCK_FLOATS // floats
-                yield from zip(_batches(batch, step), _batches(proposed, step), strict=True)
+                yield from zip(runs(batch, step), runs(proposed, step), strict=True)
 
     def _rescore(self, task: tuple[np.ndarray, np.ndarray]) -> Found:
         (scorer, places, projected), (rows, proposed) = self.group, task
@@ -59,7 +59,3 @@ class Rescorer(NamedTuple):
         is_allowed = ~self.excluded.covers(found)
         has_enough = np.bincount(at[0][is_allowed], minlength=len(rows)) >= self.k
         return found.take(is_allowed & has_enough[at[0]])
-
-
-def _batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
-    return np.split(rows, range(max(size, 1), len(rows), max(size, 1)))

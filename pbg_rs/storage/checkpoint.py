@@ -84,6 +84,8 @@ class Checkpoint:
     Given a `version`, it opens that one, committed or not.
     """
 
+    has_edges = True  # an export may have none
+
     def __init__(self, folder: str | os.PathLike[str], version: int | None = None) -> None:
         self.folder = local_path(os.fspath(folder))
         while True:
@@ -214,6 +216,13 @@ class Checkpoint:
                 continue
             places = map(self._places, self.config["edge_paths"])
             return graph, [next(filter(Path.exists, (p[choice], *p)), p[choice]) for p in places]
+        if not any(is_there for is_there, _ in errors):
+            raise UserError(
+                f"{self.folder} needs the graph that it was trained on, and there is none at "
+                f"{self._places(self.config['entity_path'])[0]}. Put it there. To use a model "
+                "elsewhere, send the folder that holds both, or an export, which stands alone: "
+                "pbg-rs export CHECKPOINT --with-edges --out DIR"
+            )
         raise max(errors, key=lambda failure: failure[0])[1]
 
     def _places(self, saved_path: str) -> tuple[Path, Path]:

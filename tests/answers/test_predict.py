@@ -10,6 +10,7 @@ import pbg_rs
 from pbg_rs import UserError
 from pbg_rs.inference.names import Names
 from pbg_rs.inference.predict import Predictor, search_exactly
+from pbg_rs.inference.spelling import Spelling
 from pbg_rs.inference.trained import Trained
 
 ENTITIES = [f"e{i}" for i in range(60)]
@@ -36,8 +37,9 @@ def pairs(answers):
 def predict_in_blocks(checkpoint, queries, block_floats, k=10):
     trained = Trained(checkpoint)
     search = functools.partial(search_exactly, block_floats=block_floats)
-    predictor = Predictor(trained, Names(trained.graph), k)
-    return predictor.predict(*zip(*queries, strict=True), search=search)
+    predictor = Predictor(trained, Names(trained.graph), k, search=search)
+    [batch] = predictor.predict(*zip(*queries, strict=True))
+    return batch.lists(Spelling(predictor.names))
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -159,7 +161,7 @@ def test_missing_edges_are_not_taken_for_no_edges(tmp_path):
         ({"head": "e1", "relation": "r0", "tail": "e2"}, "This gives 3"),
         ({"head": "e1", "relation": "r0", "k": 0}, "at least 1"),
         ({"head": ["e1", "e2"], "relation": ["r0"]}, "equally long"),
-        ({"head": 7, "relation": "r0"}, "Names are text"),
+        ({"head": 7.0, "relation": "r0"}, "Names are text"),
     ],
 )
 def test_bad_queries_are_explained(tmp_path, arguments, message):

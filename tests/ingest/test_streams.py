@@ -74,7 +74,7 @@ def test_quoted_rows_and_their_lines_survive_the_ends_of_blocks(save, monkeypatc
         lines.append(content.getvalue().count("\n") + 1)
         csv.writer(content).writerow(row)
     assert triples(path := save(content.getvalue())) == rows
-    assert read_table(path, TRIPLE).lines == lines
+    assert read_table(path, TRIPLE).table["line"].to_pylist() == lines
 
 
 def test_lines_that_cannot_be_read_are_skipped_and_counted(imported):

@@ -1,0 +1,73 @@
+"""Between names and numbers in Arrow columns, with no Python object for each row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pbg_rs.inference.labels import Labels
+from pbg_rs.inference.names import Names
+from pbg_rs.inference.spelling import Spelling
+from pbg_rs.inference.trained import group_by
+from pbg_rs.storage.edges import Edges
+
+
+class ArrowSpelling(Spelling):
+    def choices(self, options: Sequence[Any], codes: np.ndarray) -> pa.Array:
+        return pa.array(options, pa.string()).take(codes)
+
+    def _entity_names(self, type_ids: np.ndarray, indexes: np.ndarray) -> pa.Array:
+        return self.names.arrow.take(_firsts(self.names)[type_ids] + indexes).cast(pa.string())
+
+    def _labels(self, labels: Labels, names: pa.Array) -> pa.Array:
+        coded = names.dictionary_encode()
+        return self.choices([*map(labels.of, coded.dictionary.to_pylist())], coded.indices)
+
+
+def plain_edges(names: Names, table: pa.Table) -> Edges:
+    """The rows that give a triple by its exact names, and can mean no other.
+
+    Any other row gets the relation -1, and is left to `Names.triples`.
+    """
+    graph, found = names.graph, np.full((3, len(table)), -1)
+    coded = table["relation"].combine_chunks().dictionary_encode()
+    meant = [names.relations_named.get(text, []) for text in coded.dictionary.to_pylist()]
+    meanings = np.zeros(len(table), np.int64)
+    # A name is one relation for each pair of types that it joins.
+    for attempt in range(max(map(len, meant), default=0)):
+        numbers = np.array([own[attempt] if attempt < len(own) else -1 for own in meant])
+        relations = numbers[coded.indices.to_numpy()]
+        type_ids = np.where(relations >= 0, graph.type_ids[:, relations], -1)
+        lhs, rhs = _indexes(names, table, type_ids)
+        fits = (lhs >= 0) & (rhs >= 0)
+        np.copyto(found, (lhs, relations, rhs), where=fits)
+        meanings += fits
+    found[1, meanings > 1] = -1
+    return Edges(*found)
+
+
+def _indexes(names: Names, table: pa.Table, type_ids: np.ndarray) -> np.ndarray:
+    """[side, row]: the index of that name among the entities of that type, or -1."""
+    firsts, types = _firsts(names), list(names.graph.counts)
+    for its_types, role in zip(type_ids, ("head_type", "tail_type"), strict=True):
+        if role in table.column_names and not names.graph.dynamic:
+            spelled = np.array([*map(types.index, names.types.values()), -1])
+            its_types[spelled[_places(table[role], pa.array(names.types.keys()))] != its_types] = -1
+    ends = pa.chunked_array([*table["head"].chunks, *table["tail"].chunks], pa.string())
+    indexes = np.full(len(ends), -1)
+    for type_id, rows in group_by(type_ids.ravel()):
+        if type_id >= 0:
+            asked = ends if len(rows) == len(ends) else ends.take(rows)
+            indexes[rows] = _places(asked, names.arrow[firsts[type_id] : firsts[type_id + 1]])
+    return indexes.reshape(2, -1)
+
+
+def _places(texts: pa.ChunkedArray, among: pa.Array) -> np.ndarray:
+    return pc.index_in(texts, among).fill_null(-1).to_numpy()
+
+
+def _firsts(names: Names) -> np.ndarray:
+    """Where each type starts in `names.arrow`."""
+    return np.cumsum([0, *map(names.graph.entity_count, names.graph.counts)])
