@@ -53,14 +53,16 @@ def make_graph(folder, triples=None, partitions=1, **options):
 
 
 def settings(run, checkpoint, operator="transh", static=False, layout=None, **more):
-    """A config dictionary for an imported graph."""
+    """A config dictionary for an imported graph. Its partitions are not merged."""
     layout = layout or json.loads((run / "graph" / "graph.json").read_text())["layout"]
     if static:
         names = json.loads((run / "graph" / "dynamic_rel_names.json").read_text())
         relations = [{"name": name, "lhs": "all", "rhs": "all"} for name in names]
         layout |= {"relations": relations, "dynamic_relations": False}
+    partitions = max(entity["num_partitions"] for entity in layout["entities"].values())
     return {
         **layout,
+        **({"dealt_partitions": partitions} if partitions > 1 else {}),
         "relations": [{**relation, "operator": operator} for relation in layout["relations"]],
         "entity_path": str(run / "graph"),
         "edge_paths": [str(run / "graph" / "train")],

@@ -22,6 +22,7 @@ CLUSTER_KEYS = (
 )
 # Only our loop reads these. A user's trainer may well read our other keys.
 _LOOP_KEYS = "init_vectors freeze validate_every checkpoint_seconds tensorboard anneal seed"
+_LOOP_KEYS += " dealt_partitions"
 
 
 def refuse_conflicts(config: Config) -> None:
@@ -77,6 +78,8 @@ def _names(config: Config) -> Iterator[str]:
 def _layout(config: Config) -> Iterator[str]:
     if len({entity.num_partitions for entity in config.entities.values()} - {1}) > 1:
         yield "all partitioned entity types must have the same num_partitions."
+    if all(entity.num_partitions == 1 for entity in config.entities.values()):
+        yield from _unused(config, "dealt_partitions", "on a graph without partitions")
     used = {name for relation in config.relations for name in (relation.lhs, relation.rhs)}
     for name, entity in config.entities.items():
         if "." in name or "/" in name:
@@ -200,7 +203,7 @@ def _cluster(config: Config) -> Iterator[str]:
     if config.num_machines == 1:
         yield from _unused(config, " ".join(CLUSTER_KEYS), "while num_machines is 1")
         return
-    yield from _unused(config, "bucket_order checkpoint_seconds", "on several machines")
+    yield from _unused(config, "bucket_order", "on several machines")
     if config.num_partition_servers < -1:
         yield "num_partition_servers must be -1 (embedded), 0 (none) or their number."
     if all(entity.num_partitions == 1 for entity in config.entities.values()):

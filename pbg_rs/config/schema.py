@@ -8,6 +8,7 @@ from torchbiggraph.config import ConfigSchema as StockConfig
 from torchbiggraph.schema import non_negative, positive, schema
 
 from pbg_rs.models import MODELS, options_of
+from pbg_rs.storage.graph import MAX_PARTITIONS
 
 INIT_VECTORS = "init_vectors"  # in `freeze`: the entities that this key starts
 
@@ -140,11 +141,17 @@ class Config(_WithModelKeys):
         None,
         "A benchmark graph to import when training starts. It supplies entity_path and edge_paths.",
     )
-    checkpoint_seconds: float = _key(
-        5.0,
-        "On one machine, the least time between checkpoints. The first and the last pass are "
-        "always saved.",
-        non_negative,
+    dealt_partitions: int | None = _key(
+        None,
+        "Into how many partitions each pass deals the entities of a partitioned graph. Two are in "
+        "memory at a time. Default: the fewest that suit the memory and the machines.",
+        optional([positive, attr.validators.le(MAX_PARTITIONS)]),
+    )
+    checkpoint_seconds: float | None = _key(
+        None,
+        "The least time between checkpoints. The first and the last pass are always saved. "
+        "Default: 5, or 20 times as long as a save takes.",
+        optional(non_negative),
     )
     validate_every: int | None = _key(
         None,

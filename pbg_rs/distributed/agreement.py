@@ -30,6 +30,8 @@ def gather(value: Any, group: td.ProcessGroup) -> list[Any]:
 def require_agreement(run: Run, group: td.ProcessGroup) -> None:
     _require_shared_folder(run, group)
     run.writer.id = gather(run.writer.id, group)[0]
+    # Rank 0 has told the lock server its choice, and each rank checks that it has room for that.
+    run.resources.dealt = gather(run.resources.dealt, group)[0]
     facts = run.shared_values
     facts |= {f"the graph's {key}": value for key, value in run.writer.graph_identity.items()}
     facts |= {

@@ -1,14 +1,15 @@
 """One rank's part in a run on several machines."""
 
+import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
-import torch.distributed as td
 from torchbiggraph.bucket_scheduling import (
     AbstractBucketScheduler,
-    BucketStats,
     DistributedBucketScheduler,
     LockServer,
 )
@@ -16,18 +17,18 @@ from torchbiggraph.parameter_sharing import ParameterServer
 
 from pbg_rs.distributed.agreement import gather, require_agreement
 from pbg_rs.distributed.exchange import Exchange
-from pbg_rs.distributed.partitions import RemotePartitionStore
-from pbg_rs.distributed.rendezvous import meeting_point
+from pbg_rs.distributed.partitions import Files, RemotePartitionStore, Servers
+from pbg_rs.distributed.rendezvous import exists_now, meeting_point
 from pbg_rs.distributed.servers import SubprocessInit, start_server
 from pbg_rs.distributed.watchdog import Watchdog
 from pbg_rs.distributed.world import World
-from pbg_rs.training.checkpoints import Checkpoints
-from pbg_rs.training.init import InitialValues
+from pbg_rs.storage.edges import Bucket
 from pbg_rs.training.partitions import PartitionStore
 from pbg_rs.training.run import Run
 from pbg_rs.training.tables import SharedParameters
 from pbg_rs.training.team import Team
 
+_SCRATCH = ".scratch-"
 _LOCK_RETRY_SECONDS = (0.01, 0.5)  # the least and the most
 
 
@@ -55,14 +56,27 @@ class Cluster(Team):
             self._trainers, heartbeat = world.join(run.rank)
             watchdog.start_heartbeat(heartbeat)
             require_agreement(run, self._trainers)
-            self.scheduler = DistributedBucketScheduler(world.ranks.lock_server, run.rank)
-            yield
+            self._scheduler = DistributedBucketScheduler(world.ranks.lock_server, run.rank)
+            try:
+                yield
+                self.gather()
+            finally:
+                self._remove_scratch()
             watchdog.declare_done()
             watchdog.wait_for_all()
+
+    @property
+    def _scratch(self) -> Path:
+        return self.run.folder / f"{_SCRATCH}{self.run.writer.id}"
+
+    def _remove_scratch(self) -> None:
+        if self.run.rank == 0:
+            shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _before_exit(self) -> str:
         """Returns the advice that ends the message."""
         self.before_abrupt_exit()
+        self._remove_scratch()
         return self.run.how_to_go_on()
 
     def _servers(self) -> dict[str, tuple[ParameterServer | LockServer, int]]:
@@ -73,15 +87,44 @@ class Cluster(Team):
         if config.num_partition_servers == -1:
             servers[f"PartS-{rank}"] = ParameterServer(clients), ranks.partition_servers[rank]
         if rank == 0:
-            locks = (count > 1 for count in self.grid)
-            lock_server = LockServer(
-                clients, *self.grid, *locks, config.distributed_tree_init_order
-            )
-            servers["LockServer"] = lock_server, ranks.lock_server
+            servers["LockServer"] = self._lock_server(), ranks.lock_server
         return servers
 
-    def partition_store(self, start: InitialValues, checkpoints: Checkpoints) -> PartitionStore:
-        return RemotePartitionStore(self.run, start, checkpoints, self._ranks.partition_servers)
+    def _lock_server(self) -> LockServer:
+        """It locks a pair of partitions only once, for a bucket and its mirror together."""
+        config, grid = self.run.config, self.run.slices.grid
+        is_locked = (count > 1 for count in grid)
+        server = LockServer(
+            config.num_machines, *grid, *is_locked, config.distributed_tree_init_order
+        )
+        if min(grid) > 1:
+            server.buckets = [pair for pair in server.buckets if pair.lhs < pair.rhs]
+        return server
+
+    def buckets_under(self, lock: Bucket) -> list[Bucket]:
+        """A bucket on the diagonal goes with its partition's first lock."""
+        if min(self.run.slices.grid) == 1:
+            return [lock]
+        fresh = [part for part in lock if not self._scheduler.check_and_set_dirty("", part)]
+        return [*((part, part) for part in fresh), lock, lock[::-1]]
+
+    def partition_store(self) -> PartitionStore:
+        if self.run.rank == 0:
+            for left_by_a_kill in self.run.folder.glob(f"{_SCRATCH}*"):
+                shutil.rmtree(left_by_a_kill, ignore_errors=True)
+            self._scratch.mkdir()
+        self.gather()
+        exists_now(self._scratch)
+        servers = self._ranks.partition_servers
+        return RemotePartitionStore(self.run, Servers(servers) if servers else Files(self._scratch))
+
+    def share_files(self, write: Callable[[BinaryIO], Any]) -> list[tuple[BinaryIO, Any]]:
+        paths = [self._scratch / f"edges_{rank}" for rank in range(self.run.config.num_machines)]
+        with paths[self.run.rank].open("wb") as file:
+            result = write(file)
+        results = self.gather(result)
+        exists_now(paths[0])
+        return [(path.open("rb"), result) for path, result in zip(paths, results, strict=True)]
 
     def share(self, shared: SharedParameters, partitions: PartitionStore) -> None:
         model = self.run.models[0]
@@ -89,17 +132,17 @@ class Cluster(Team):
             (shared.relations, model.constrain_packed),
             (shared.global_embeddings, lambda values: values),
             *(
-                (partitions.take(key), model.constrain_entities)
-                for key in self.run.graph.partitions
-                if not partitions.is_partitioned(key)
+                (table, model.constrain_entities)
+                for table, is_cut in zip(partitions.tables, self.run.slices.is_cut, strict=True)
+                if not is_cut
             ),
         ]
         self._exchange = Exchange(matrices, self._ranks.parameter_servers)
 
     def start_pass(self, version: int) -> AbstractBucketScheduler:
-        self.scheduler.new_pass(is_first=version == 0)
-        self.barrier()
-        return self.scheduler
+        self._scheduler.new_pass(is_first=version == 0)
+        self.gather()
+        return self._scheduler
 
     def wait_for_lock(self) -> None:
         waited = time.monotonic() - self._last_trained
@@ -109,17 +152,8 @@ class Cluster(Team):
         self._last_trained = time.monotonic()
         self._exchange.merge_if_due()
 
-    def wants_checkpoint(self, version: int) -> bool:
-        """The next pass reads its partitions from this one's files."""
-        return True
-
-    def end_pass(self) -> list[BucketStats]:
-        self.barrier()
+    def settle(self) -> None:
         self._exchange.settle(self._trainers)
-        return super().end_pass() if self.run.rank == 0 else []
 
-    def barrier(self) -> None:
-        td.barrier(self._trainers)
-
-    def agree(self, decision: bool) -> bool:
-        return gather(decision, self._trainers)[0]
+    def gather(self, value: Any = None) -> list[Any]:
+        return gather(value, self._trainers)

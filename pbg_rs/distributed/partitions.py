@@ -1,62 +1,105 @@
-"""Partitions that move between machines, through partition servers or the checkpoint folder."""
+"""Slices that move between machines, through partition servers or the checkpoint folder."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterator
+from pathlib import Path
 
 import numpy as np
 import torch
 from torchbiggraph.parameter_sharing import ParameterClient
 
-from pbg_rs.training.checkpoints import Checkpoints
-from pbg_rs.training.init import InitialValues, load_partition
 from pbg_rs.training.partitions import PartitionStore
 from pbg_rs.training.run import Run
+from pbg_rs.training.slices import Slice
 from pbg_rs.training.tables import Key, Table
 
 
+class Servers:
+    def __init__(self, ranks: list[int]) -> None:
+        self._clients = [ParameterClient(rank) for rank in ranks]
+
+    def put(self, number: int, name: str, array: np.ndarray) -> None:
+        self._clients[number % len(self._clients)].store(name, torch.from_numpy(array))
+
+    def get(self, number: int, name: str, array: np.ndarray) -> None:
+        self._clients[number % len(self._clients)].get(name, torch.from_numpy(array))
+
+    def wait(self) -> None:
+        """A store has no reply. The reply to a later request shows that it has landed."""
+        for client in self._clients:
+            client.get("nothing")
+
+
+class Files:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def put(self, number: int, name: str, array: np.ndarray) -> None:
+        (self._folder / name).write_bytes(array.data)
+
+    def get(self, number: int, name: str, array: np.ndarray) -> None:
+        with (self._folder / name).open("rb") as file:
+            if file.readinto(array.data) != array.nbytes:
+                raise OSError(f"{file.name} was cut short")
+
+    def wait(self) -> None:
+        pass
+
+
 class RemotePartitionStore(PartitionStore):
-    def __init__(
-        self, run: Run, start: InitialValues, checkpoints: Checkpoints, ranks: list[int]
-    ) -> None:
-        super().__init__(run, start)
-        self._checkpoints, self._first_version = checkpoints, checkpoints.version
-        self._servers = [ParameterClient(rank) for rank in ranks]
+    """A table has room for the slices of two partitions, each in a slot of equal size."""
 
-    def take(self, key: Key, is_changed: bool = False) -> Table:
-        version = self._checkpoints.version + is_changed
-        if not self.is_partitioned(key) or version == self._first_version:
-            return super().take(key)
-        table = self.tables[key] = self.allocate(key)
-        if is_changed and self._servers:
-            for server, name, array in self._arrays(key, table):
-                buffer = np.ascontiguousarray(array)
-                array[...] = server.get(name, torch.from_numpy(buffer)).numpy()
-        else:
-            load_partition(self.run.writer.read_partition(version, key), table)
-        return table
-
-    def put_back(self, key: Key) -> None:
-        table = self.tables.pop(key)
-        if not self._servers:
-            self._checkpoints.write_partition(self._checkpoints.version + 1, key, table)
-            return
-        for server, name, array in self._arrays(key, table):
-            server.store(name, torch.from_numpy(np.ascontiguousarray(array)))
-            # A store has no reply. This one's shows that it has landed, before the lock is freed.
-            server.get("nothing")
+    def __init__(self, run: Run, depot: Servers | Files) -> None:
+        slices = run.slices
+        self._depot, self._slot_rows = depot, slices.sizes.max(axis=1)
+        self._slots = max(2 * math.ceil(slices.count / max(slices.grid)), slices.per_partition)
+        super().__init__(run)
 
     def to_save(self) -> Iterator[tuple[Key, Table]]:
-        run = self.run
-        for index, key in enumerate(run.graph.partitions):
-            if not self.is_partitioned(key):
-                if run.rank == 0:
-                    yield key, self.take(key)
-            elif self._servers and index % run.config.num_machines == run.rank:
-                yield key, self.take(key, is_changed=True)
-                del self.tables[key]
+        for key, table, slices in self._stored_partitions():
+            self._fetch(slices)
+            if slices or self.run.rank == 0:
+                yield key, table
 
-    def _arrays(self, key: Key, table: Table) -> list[tuple[ParameterClient, str, np.ndarray]]:
-        """Each with its server and its name there."""
-        # Numbers, because PBG's protocol carries only ASCII names.
-        index = self.run.graph.partitions.index(key)
-        server, arrays = self._servers[key[1] % len(self._servers)], table[:2]
-        return [(server, f"{index}.{i}", array) for i, array in enumerate(arrays) if array.size]
+    def take(self, wanted: set[Slice]) -> None:
+        for type_id, number in sorted(wanted - self._held):
+            used = {self.first_rows[held] for held in self._held if held[0] == type_id}
+            slots = self._slot_rows[type_id] * np.arange(self._slots)
+            self.first_rows[type_id, number] = min(set(slots) - used, default=0)
+            self._held.add((type_id, number))
+            self._fetch([(type_id, number)])
+
+    def _stored_partitions(self) -> Iterator[tuple[Key, Table, list[Slice]]]:
+        """This rank's share. Each in turn takes the first rows of its table."""
+        run, starts = self.run, self.slices.starts
+        for type_id, (name, counts) in enumerate(run.graph.counts.items()):
+            own = range(run.rank, len(counts), run.config.num_machines) if counts[1:] else [0]
+            for partition in own:
+                slices = self.slices.of_partition(type_id, partition)
+                for each in slices:
+                    self.first_rows[each] = starts[each] - starts[slices[0]]
+                yield (name, partition), self.tables[type_id].rows(0, counts[partition]), slices
+
+    def _fetch(self, slices: Collection[Slice]) -> None:
+        for piece in self._pieces(slices):
+            self._depot.get(*piece)
+
+    def _put_back(self, slices: Collection[Slice]) -> None:
+        for piece in self._pieces(slices):
+            self._depot.put(*piece)
+        if slices:
+            self._depot.wait()
+
+    def _pieces(self, slices: Collection[Slice]) -> Iterator[tuple[int, str, np.ndarray]]:
+        for type_id, number in slices:
+            if size := self.slices.sizes[type_id, number]:
+                rows = self.tables[type_id].rows(self.first_rows[type_id, number], size)
+                for index, array in enumerate(rows.arrays):
+                    yield number, f"{type_id}.{number}.{index}", array
+
+    def _row_count(self, type_id: int) -> int:
+        return self._slots * self._slot_rows[type_id] or super()._row_count(type_id)
+
+    def _empty_arrays(self, type_id: int, count: int, dimension: int) -> list[np.ndarray]:
+        """Without padding, so that a slice is sent from where it lies."""
+        return [np.zeros((count, dimension), np.float32), *np.zeros((2, count), np.float32)]

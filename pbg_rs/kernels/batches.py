@@ -6,7 +6,7 @@ edges' own, then a pool of negatives. Where an edge gets n negatives on a side, 
 shares the same n, so that there are about as many rows to fetch and update as there are edges.
 
 A batch may also have *loops*: each edge then gets one more negative, whose two ends are the same
-entity. Those entities end the list of one side, but lie in the other side's partition.
+entity. Those entities end the list of one side.
 """
 
 import math
@@ -59,6 +59,8 @@ class Sampler(NamedTuple):
     batches: np.ndarray  # [batch]: group, first position in that group, size
     observed: np.ndarray  # the distinct entities at each end of each group, ascending
     degrees: np.ndarray  # how many of the group's edges end at each of those
+    # [side, type, gap]: the candidates' rows follow on from 0, but skip (before which, how many)
+    gaps: np.ndarray
     seed: np.uint64
 
 
@@ -144,9 +146,9 @@ def draw(sampler: Sampler, index: int, ids: np.ndarray) -> Batch:
             bits = mix(seed, 2 * slot + side)
             source = fraction(bits << np.uint64(32))
             if is_exhaustive:
-                ids[side, slot] = (slot - size) % candidates
+                ids[side, slot] = _row_of(sampler, side ^ flip, end, (slot - size) % candidates)
             elif source >= from_edges:
-                ids[side, slot] = below(bits, candidates)
+                ids[side, slot] = _row_of(sampler, side ^ flip, end, below(bits, candidates))
             elif source < frequent:
                 ids[side, slot] = pairs[start + below(bits, count), side ^ flip]
             else:
@@ -158,6 +160,14 @@ def draw(sampler: Sampler, index: int, ids: np.ndarray) -> Batch:
         _pool_end(size, negatives[RHS]) + size * (loop_side == RHS),
     )
     return Batch(number, size, negatives, slots, loop_side, seed)
+
+
+@inlined
+def _row_of(sampler: Sampler, side: int, end: Any, candidate: int) -> int:
+    gaps, row = sampler.gaps, candidate
+    for gap in range(gaps.shape[2]):
+        row += gaps[side, end.type, gap, 1] * (candidate >= gaps[side, end.type, gap, 0])
+    return row
 
 
 @inlined

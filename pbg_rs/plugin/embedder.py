@@ -30,8 +30,7 @@ from pbg_rs.storage.graph import Graph, local_path
 from pbg_rs.training.init import initial_shared_parameters
 from pbg_rs.training.loop import Evaluate
 from pbg_rs.training.run import Run
-from pbg_rs.training.steps.base import Tables
-from pbg_rs.training.tables import SharedParameters
+from pbg_rs.training.tables import SharedParameters, Table
 
 
 def make_model(stock: Callable, config: Config) -> MultiRelationEmbedder:
@@ -51,15 +50,20 @@ def evaluate_with_pbg(run: Run, evaluator: Any) -> Evaluate:
     chunk_size = max(config.eval_num_batch_negs, 1)
     batch_size = -(-config.batch_size // chunk_size) * chunk_size
 
-    def evaluate(edges: Edges, shared: SharedParameters, tables: Tables) -> Stats | None:
+    def evaluate(
+        edges: Edges, shared: SharedParameters, tables: list[Table], runs: np.ndarray
+    ) -> Stats | None:
         if not edges.size:
             return None
         named = {name: torch.from_numpy(view) for name, view in shared.named(run.layout).items()}
         module.load_state_dict(model_state_dict_public_to_private(named), strict=False)
-        for side, held in enumerate(tables):
-            for type_id, table in held.items():
-                weights = nn.Parameter(torch.from_numpy(table.values))
-                module.set_embeddings(list(config.entities)[type_id], weights, Side(side))
+        edges = Edges(*np.array(edges, np.int64))
+        for side, ids in ((LHS, edges.lhs), (RHS, edges.rhs)):
+            for type_id in run.graph.types_on[side]:
+                rows, partition = _partition(tables[type_id].values, runs[side, type_id])
+                module.set_embeddings(list(config.entities)[type_id], partition, Side(side))
+                is_of_type = run.graph.type_ids[side][edges.rel] == type_id
+                ids[is_of_type] = np.searchsorted(rows, ids[is_of_type])
         lhs, rel, rhs = map(torch.from_numpy, edges)
         listed = EdgeList(EntityList.from_tensor(lhs), EntityList.from_tensor(rhs), rel)
         with torch.random.fork_rng(devices=[]):
@@ -68,6 +72,14 @@ def evaluate_with_pbg(run: Run, evaluator: Any) -> Evaluate:
 
     module.max_norm = None  # PBG would cap our tables in place, frozen rows too
     return evaluate
+
+
+def _partition(values: np.ndarray, runs: np.ndarray) -> tuple[np.ndarray, nn.Parameter]:
+    """Its rows, and a table of them alone: PBG draws negatives from a whole table."""
+    rows = np.concatenate([first + np.arange(length) for first, length in sorted(runs.tolist())])
+    return rows, nn.Parameter(
+        torch.from_numpy(values if len(rows) == len(values) else values[rows])
+    )
 
 
 class Embedder(MultiRelationEmbedder):

@@ -23,7 +23,7 @@ from pbg_rs.storage.files import read_manifest, replace_text, sync, write_manife
 from pbg_rs.storage.graph import Graph, local_path
 from pbg_rs.storage.identity import identify
 from pbg_rs.storage.locking import Lock, sole_writer
-from pbg_rs.storage.stamps import ModelFile, Partition, create_stamped
+from pbg_rs.storage.stamps import ModelFile, create_stamped
 from pbg_rs.storage.untrained import Untrained
 
 _VERSIONED = re.compile(r"(?:model|embeddings_.+)\.v([1-9]\d*)\.h5")
@@ -32,8 +32,8 @@ _VERSIONED = re.compile(r"(?:model|embeddings_.+)\.v([1-9]\d*)\.h5")
 class CheckpointWriter:
     """A version's files are written first; it exists for readers once `commit` names it.
 
-    Rank 0 works inside `locked`. The other ranks take its `id` for their own, and only write and
-    read partitions. `pbg_config` and `own_config` have the values of PBG's keys and of ours, as
+    Rank 0 works inside `locked`. The other ranks take its `id` for their own, and only write
+    partitions. `pbg_config` and `own_config` have the values of PBG's keys and of ours, as
     plain JSON. They are saved apart, because PBG refuses a key that it does not know.
     """
 
@@ -76,12 +76,6 @@ class CheckpointWriter:
         path = embeddings_file(self.folder, *key, version)
         with create_stamped(path, self.id, optimizer_state, attributes) as file:
             file["embeddings"] = vectors
-
-    def read_partition(self, version: int, key: tuple[str, int]) -> Partition:
-        """One that any rank of this run has written, committed or not."""
-        partition = Partition(embeddings_file(self.folder, *key, version))
-        partition.require_writer(self.id)
-        return partition
 
     def write_model(
         self,

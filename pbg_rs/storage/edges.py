@@ -21,7 +21,7 @@ Bucket = tuple[int, int]
 
 
 class Edges(NamedTuple):
-    """Three int64 arrays of equal length, named as in PBG's files."""
+    """Three arrays of equal length, named as in PBG's files: int64, or uint32 in training."""
 
     lhs: np.ndarray
     rel: np.ndarray
@@ -70,6 +70,10 @@ class BucketReader:
     def size(self) -> int:
         with self._stored.open() as raw:
             return self._find_columns(raw).size
+
+    def has_weights(self) -> bool:
+        with self._stored.open() as raw:
+            return self._find_columns(raw).is_weighted
 
     def edges(self, chunk: int = 0, chunks: int = 1) -> Edges:
         """One of `chunks` equal parts. Ids count from the start of their partition."""

@@ -242,6 +242,10 @@ class Graph:
             _check_range(ids, self._lookup(self.counts, bucket, side, edges.rel), "entity", source)
         return edges
 
+    def has_weights(self, folder: Path) -> bool:
+        readers = (self._reader(folder, bucket) for bucket in self.buckets)
+        return any(reader and reader.has_weights() for reader in readers)
+
     def bucket_weights(
         self, folder: Path, bucket: Bucket, chunk: int = 0, chunks: int = 1
     ) -> np.ndarray | None:

@@ -4,17 +4,20 @@ import itertools
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import torch
 from torchbiggraph.stats import Stats
 
 from pbg_rs.kernels.batches import Sampler
-from pbg_rs.storage.edges import Bucket, Edges
+from pbg_rs.storage.edges import Edges
+from pbg_rs.training.edge_blocks import LOOPS, WITHHELD, Chunk, EdgeBlocks
+from pbg_rs.training.grouping import Grouping
+from pbg_rs.training.partitions import PartitionStore
 from pbg_rs.training.run import Diverged, Run
-from pbg_rs.training.sampling import Grouping, shuffled
-from pbg_rs.training.steps.base import BucketPass, Rates, Step, Tables
+from pbg_rs.training.sampling import shuffled
+from pbg_rs.training.slices import Hands
+from pbg_rs.training.steps.base import BucketPass, Rates, Step
 from pbg_rs.training.steps.fused import FusedStep
 from pbg_rs.training.steps.torch import TorchStep
 from pbg_rs.training.tables import SharedParameters
@@ -23,41 +26,41 @@ from pbg_rs.training.workers import Workers
 _EDGES_FOR_INITIAL_LOSS = 2000
 
 
-class Chunk(NamedTuple):
-    """The edges of one bucket that one pass trains."""
-
-    path: int
-    bucket: Bucket
-    number: int
-
-
 class BucketTrainer:
-    def __init__(self, run: Run, shared: SharedParameters, workers: Workers) -> None:
-        self._run, self._workers = run, workers
+    def __init__(
+        self,
+        run: Run,
+        shared: SharedParameters,
+        partitions: PartitionStore,
+        blocks: EdgeBlocks,
+        workers: Workers,
+    ) -> None:
+        self._run, self._partitions, self._blocks, self._workers = run, partitions, blocks, workers
         self._grouping, self._step = Grouping(run), _make_step(run, shared)
-        self._samplers: dict[Chunk, Sampler] = {}
-        self._known: dict[Bucket, Any] = {}
+        self._prepared: dict[Chunk, Callable[[], tuple[Sampler, Any]]] = {}
+        self._known: Any = None  # kept if there is only one bucket
         self.initial_loss: float | None = None  # for each edge, before any training
 
+    def prepare(self, chunk: Chunk) -> None:
+        """Start to read and group a chunk's edges. Its slices must have their rows."""
+        if chunk not in self._prepared:
+            self._prepared[chunk] = self._workers.meanwhile(partial(self._prepare, chunk))
+
     def train(
-        self,
-        chunk: Chunk,
-        version: int,
-        tables: Tables,
-        after_round: Callable[[float, float], None],
+        self, chunk: Chunk, version: int, after_round: Callable[[float, float], None]
     ) -> Stats:
         run = self._run
-        sampler, known = self._prepare(chunk)
-        if run.resources.keeps_edges:
-            self._samplers[chunk], self._known[chunk.bucket] = sampler, known
-        rng = np.random.default_rng([run.config.seed, version, *chunk.bucket])
+        sampler, known = self._prepared[chunk]()
+        if run.passes_per_epoch > 1 or run.resources.dealt > 1:
+            del self._prepared[chunk]
+        rng = np.random.default_rng([run.config.seed, version, *(hand[0] for hand in chunk.hands)])
         sampler, order = shuffled(sampler, rng)
         if not len(order):
             return Stats(loss=0, count=0)
 
         total, sizes = 0.0, sampler.batches[:, 2] / len(run.sides)
         solo_seconds = run.config.hogwild_delay if version < run.passes_per_epoch else 0
-        with self._step.prepared(BucketPass(sampler, known, tables)) as train:
+        with self._step.prepared(BucketPass(sampler, known, self._partitions.tables)) as train:
             if version == 0 and self.initial_loss is None:
                 first = order[: 1 + np.searchsorted(sizes[order].cumsum(), _EDGES_FOR_INITIAL_LOSS)]
                 self.initial_loss = train(Rates(0, 0), first) / sizes[first].sum()
@@ -65,52 +68,37 @@ class BucketTrainer:
             for batches, loss in self._workers.rounds(train_some, order, solo_seconds):
                 if not math.isfinite(loss):
                     epoch = version // run.passes_per_epoch + 1
-                    raise Diverged(
-                        f"The loss became {loss} in epoch {epoch}, bucket {chunk.bucket}."
-                    )
+                    raise Diverged(f"The loss became {loss} in epoch {epoch}.")
                 total += loss
                 after_round(sizes[batches].sum(), loss)
         return Stats(loss=total, count=len(sampler.pairs)).average()
 
     def withheld(self, chunk: Chunk) -> Edges:
         """The edges that `eval_fraction` keeps out of training."""
-        edges = self._read(chunk)
-        return edges.take(self._split(chunk, edges.size)[1])
+        return self._blocks.read(chunk, self._partitions.shifts, [WITHHELD])[0]
 
     def _prepare(self, chunk: Chunk) -> tuple[Sampler, Any]:
-        run, bucket = self._run, chunk.bucket
-        if chunk in self._samplers:
-            return self._samplers[chunk], self._known[bucket]
-        edges, weights = self._trained(chunk)
-        sampler = self._grouping.sampler(bucket, edges, weights)
-        if bucket in self._known:
-            return sampler, self._known[bucket]
+        edges, weights = self._blocks.read(chunk, self._partitions.shifts)
+        runs = self._partitions.runs_of_rows(chunk.hands)
+        known = self._index_known(chunk, edges) if self._known is None else self._known
+        if self._run.resources.dealt == 1:
+            self._known = known
+        return self._grouping.sampler(edges, weights, runs), known
+
+    def _index_known(self, chunk: Chunk, edges: Edges) -> Any:
+        """A negative joins the bucket's two partitions, or is a loop within one of them."""
+        run, (lhs, rhs), shifts = self._run, chunk.hands, self._partitions.shifts
         if not run.config.filter_negatives:
-            return sampler, self._step.index_triples([], 0)
-        # Negatives come from the bucket's partitions, so only its edges can be among them.
-        chunks = itertools.product(range(len(run.edge_folders)), [bucket], range(run.chunks))
-        pieces = (edges if other == chunk else self._trained(Chunk(*other))[0] for other in chunks)
-        return sampler, self._step.index_triples(pieces, sum(run.bucket_sizes[bucket]))
-
-    def _trained(self, chunk: Chunk) -> tuple[Edges, np.ndarray | None]:
-        """The edges that are not withheld, and their weights."""
-        run, (path, bucket, number), edges = self._run, chunk, self._read(chunk)
-        weights = run.graph.bucket_weights(run.edge_folders[path], bucket, number, run.chunks)
-        trained = self._split(chunk, edges.size)[0]
-        return edges.take(trained), None if weights is None else weights[trained]
-
-    def _read(self, chunk: Chunk) -> Edges:
-        run, (path, bucket, number) = self._run, chunk
-        return run.graph.bucket_edges(run.edge_folders[path], bucket, number, run.chunks)
-
-    def _split(self, chunk: Chunk, size: int) -> tuple[Any, Any]:
-        """Which edges are trained and which withheld: the same as in PBG, and in every epoch."""
-        trained = size - int(size * self._run.config.eval_fraction)
-        if trained == size:
-            return slice(None), slice(0)
-        seed = torch.Generator().manual_seed(hash((chunk.path, chunk.number, *chunk.bucket)))
-        order = torch.randperm(size, generator=seed).numpy()
-        return order[:trained], order[trained:]
+            return self._step.index_triples([], 0)
+        passes = list(itertools.product(range(len(run.edge_folders)), range(run.chunks)))
+        chunks = (Chunk(*each, chunk.hands) for each in passes)
+        pieces = (edges if c == chunk else self._blocks.read(c, shifts)[0] for c in chunks)
+        loops = [
+            self._blocks.read(Chunk(*each, Hands(hand, hand)), shifts, [LOOPS])[0]
+            for each, hand in itertools.product(passes, (lhs, rhs) * (lhs != rhs))
+        ]
+        count = self._blocks.count(chunk.hands) + sum(each.size for each in loops)
+        return self._step.index_triples(itertools.chain(pieces, loops), count)
 
 
 def _make_step(run: Run, shared: SharedParameters) -> Step:

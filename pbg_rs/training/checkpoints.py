@@ -8,24 +8,24 @@ from torchbiggraph.train import IterationManager
 
 from pbg_rs.training.optimizer_state import pack_sums, shared_sums
 from pbg_rs.training.partitions import PartitionStore
-from pbg_rs.training.run import Diverged, Run
-from pbg_rs.training.tables import Key, SharedParameters, Table
+from pbg_rs.training.run import DEALT, Diverged, Run
+from pbg_rs.training.tables import SharedParameters, Table
+
+_LEAST_SECONDS, _TRAINING_PER_SAVE = 5, 20
 
 
 class Checkpoints:
     def __init__(self, run: Run, shared: SharedParameters, passes: IterationManager) -> None:
         self._run, self._shared, self._passes = run, shared, passes
         self._config_text = json.dumps(run.config.split()[0])
-        self._last_saved = time.monotonic()
-
-    @property
-    def version(self) -> int:
-        """That which the current pass started from."""
-        return self._passes.iteration_idx
+        self._last_saved, self._save_seconds = time.monotonic(), 0.0
 
     def is_due(self, version: int) -> bool:
         run, config = self._run, self._run.config
-        is_overdue = time.monotonic() - self._last_saved >= config.checkpoint_seconds
+        interval = config.checkpoint_seconds
+        if interval is None:
+            interval = max(_LEAST_SECONDS, _TRAINING_PER_SAVE * self._save_seconds)
+        is_overdue = time.monotonic() - self._last_saved >= interval
         return (
             version in (1, run.last_version)
             or run.ends_epochs(version, config.checkpoint_preservation_interval)
@@ -34,8 +34,12 @@ class Checkpoints:
 
     def write(self, version: int, partitions: PartitionStore) -> None:
         """This rank's share of a version's files."""
+        started = time.monotonic()
         for key, table in partitions.to_save():
-            self.write_partition(version, key, table)
+            self._require_finite(version, table, f"partition {key[1]} of entity type {key[0]!r}")
+            state = pack_sums([table.adagrad_sums], self._run.config.lr)
+            self._run.writer.write_partition(version, key, table.values, state, self._metadata)
+        self._save_seconds = time.monotonic() - started
         if self._run.rank == 0:
             for table in self._shared:
                 self._require_finite(version, table, "the relations")
@@ -43,19 +47,13 @@ class Checkpoints:
             state = pack_sums(shared_sums(self._shared, layout), rate)
             self._run.writer.write_model(version, self._shared.named(layout), state, self._metadata)
 
-    def write_partition(self, version: int, key: Key, table: Table) -> None:
-        self._require_finite(version, table, f"partition {key[1]} of entity type {key[0]!r}")
-        state = pack_sums([table.adagrad_sums], self._run.config.lr)
-        self._run.writer.write_partition(version, key, table.values, state, self._metadata)
-
     def commit(self, version: int, keep: bool) -> None:
         run = self._run
         if run.ends_epochs(version, run.config.checkpoint_preservation_interval):
             run.writer.preserve(version, version // run.passes_per_epoch)
         if keep:
             run.writer.commit(version)
-        # Ranks read their next partitions from this version's files, kept or not.
-        run.writer.prune(*[version] * (run.config.num_machines > 1))
+        run.writer.prune()
         self._last_saved = time.monotonic()
 
     def prune(self) -> None:
@@ -70,7 +68,8 @@ class Checkpoints:
 
     @property
     def _metadata(self) -> dict[str, Any]:
-        return {"config/json": self._config_text, **self._passes.get_checkpoint_metadata()}
+        own = {"config/json": self._config_text, DEALT: self._run.resources.dealt}
+        return own | self._passes.get_checkpoint_metadata()
 
     def _require_finite(self, version: int, table: Table, what: str) -> None:
         if not table.is_finite():

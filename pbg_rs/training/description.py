@@ -23,6 +23,7 @@ def describe_run(
         "relations": len(graph.relations),
         "training_edges": sum(sizes),
         "partitions": needs.partitions,
+        "dealt_partitions": needs.dealt,
         "machines": config["num_machines"],
         "checkpoint_bytes": needs.checkpoint,
         "memory_bytes": {"needed": needs.memory, "free": memory},

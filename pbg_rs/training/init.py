@@ -64,20 +64,14 @@ class InitialValues:
             f"{len(run.graph.relations):,}",
         )
 
-    def frozen(self, key: Key) -> np.ndarray | None:
-        freeze, count = self._run.config.freeze, self._run.graph.counts[key[0]][key[1]]
-        if key[0] in freeze:
-            return np.ones(count, np.float32)
-        if self._vectors is None or INIT_VECTORS not in freeze:
-            return None
-        frozen = np.zeros(count, np.float32)
-        frozen[self._vectors.places(key)] = 1
-        return frozen
-
     def fill(self, key: Key, table: Table) -> None:
         run, model = self._run, self._run.models[0]
+        if table.frozen is not None:
+            table.frozen[:] = key[0] in run.config.freeze
+            if self._vectors is not None and INIT_VECTORS in run.config.freeze:
+                table.frozen[self._vectors.places(key)] = 1
         if self._version:
-            load_partition(Partition(embeddings_file(run.folder, *key, self._version)), table)
+            _load_partition(Partition(embeddings_file(run.folder, *key, self._version)), table)
             return
 
         def finish(noise: np.ndarray) -> np.ndarray:
@@ -90,7 +84,7 @@ class InitialValues:
         if self._donor is not None:
             _copy_entities(self._donor, run.graph, key, table)
         elif bare.exists():
-            load_partition(Partition(bare), table)
+            _load_partition(Partition(bare), table)
         if self._vectors is not None:
             table.values[self._vectors.places(key)] = self._vectors.values(key)
             table.adagrad_sums[self._vectors.places(key)] = 0
@@ -140,7 +134,7 @@ def initial_shared_parameters(layout: RelationModels, scale: float, seed: int) -
     return shared
 
 
-def load_partition(source: Partition, table: Table) -> None:
+def _load_partition(source: Partition, table: Table) -> None:
     if source.shape != table.values.shape:
         raise UserError(
             f"{source.path} holds {source.shape} embeddings, but the config and its graph call "
@@ -198,7 +192,7 @@ def _is_same(old: Graph, new: Graph) -> bool:
 
 def _copy_entities(donor: Checkpoint, graph: Graph, key: Key, table: Table) -> None:
     if _is_same(donor.graph, graph):
-        load_partition(donor.partition(*key), table)
+        _load_partition(donor.partition(*key), table)
         return
     entity_type = key[0]
     places = {name: place for place, name in enumerate(graph.names(*key))}

@@ -1,115 +1,126 @@
-"""Where entity partitions wait between the buckets that use them."""
+"""Where the entities' vectors wait between the buckets that use them."""
 
 import mmap
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 import numpy as np
 
 from pbg_rs.kernels.memory import aligned_rows
-from pbg_rs.sides import LHS, RHS
-from pbg_rs.storage.edges import Bucket
 from pbg_rs.training.init import InitialValues
 from pbg_rs.training.run import Run
-from pbg_rs.training.steps.base import Tables
+from pbg_rs.training.slices import Hands, Slice
 from pbg_rs.training.tables import Key, Table
 
 _PADDED_UP_TO = 2**24  # floats; beyond the caches, padding costs memory and buys nothing
+_HUGE_PAGE = 2**21
 
 
 class PartitionStore:
-    """Keeps every partition in memory. Each gets its starting values on first use."""
+    """Keeps one table for each entity type in memory, with every entity in it."""
 
-    def __init__(self, run: Run, start: InitialValues) -> None:
-        self.run, self._start = run, start
-        self.tables: dict[Key, Table] = {}
-        self._in_use: dict[Key, Table] = {}
+    def __init__(self, run: Run) -> None:
+        self.run, self.slices = run, run.slices
+        self.tables = [self._allocate(type_id) for type_id in range(len(run.graph.counts))]
+        self.first_rows = run.slices.starts.copy()  # [type, slice]: in its table, while it is held
+        self._held: set[Slice] = set()
 
-    def take_bucket(self, bucket: Bucket, was_trained: Callable[[str, int], bool]) -> Tables:
-        """`was_trained` says whether any machine has trained a partition in this pass."""
-        sides = self._keys_of(bucket)
-        for key in (key for side in sides for key in side.values()):
-            if key not in self._in_use:
-                self._in_use[key] = self.take(key, self.is_partitioned(key) and was_trained(*key))
-        return [{type_id: self._in_use[key] for type_id, key in side.items()} for side in sides]
+    @property
+    def shifts(self) -> np.ndarray:
+        """[type, slice]: from an entity's index to its row."""
+        return self.first_rows - self.slices.starts
 
-    def put_back_all_but(self, bucket: Bucket | None) -> None:
-        staying = {key for side in self._keys_of(bucket) for key in side.values()} if bucket else ()
-        for key in [key for key in self._in_use if key not in staying]:
-            del self._in_use[key]
-            if self.is_partitioned(key):
-                self.put_back(key)
-
-    def take(self, key: Key, is_changed: bool = False) -> Table:
-        if key not in self.tables:
-            self.tables[key] = self.allocate(key)
-            self._start.fill(key, self.tables[key])
-        return self.tables[key]
-
-    def put_back(self, key: Key) -> None:
-        pass
+    def load(self, start: InitialValues) -> None:
+        for key, table, slices in self._stored_partitions():
+            start.fill(key, table)
+            self._put_back(slices)
 
     def to_save(self) -> Iterator[tuple[Key, Table]]:
         """Each partition that this machine is to store in the next checkpoint."""
-        for key in self.run.graph.partitions:
-            yield key, self.take(key)
-            self.put_back(key)
+        for key, table, slices in self._stored_partitions():
+            yield key, table
+            self._put_back(slices)
 
-    def is_partitioned(self, key: Key) -> bool:
-        return len(self.run.graph.counts[key[0]]) > 1
+    def put_back_all_but(self, wanted: set[Slice]) -> None:
+        self._put_back(self._held - wanted)
+        self._held &= wanted
 
-    def allocate(self, key: Key) -> Table:
-        shape = self.run.graph.counts[key[0]][key[1]], self.run.config.dimension
-        return Table(*self._empty_arrays(key, *shape), self._start.frozen(key))
+    def take(self, wanted: set[Slice]) -> None:
+        self._held |= wanted
 
-    def _empty_arrays(self, key: Key, count: int, dimension: int) -> tuple[np.ndarray, np.ndarray]:
-        if count * dimension <= _PADDED_UP_TO:
-            return aligned_rows(count, dimension)[:, :dimension], np.zeros(count, np.float32)
-        return np.empty((count, dimension), np.float32), np.zeros(count, np.float32)
+    def runs_of_rows(self, hands: Hands) -> np.ndarray:
+        """[side, type, run]: the first row and the length. Together they are the candidates."""
+        runs = np.zeros((2, len(self.tables), max(map(len, hands)), 2), np.int64)
+        for side, hand in enumerate(map(list, hands)):
+            runs[side, :, : len(hand), 0] = self.first_rows[:, hand]
+            runs[side, :, : len(hand), 1] = self.slices.sizes[:, hand]
+        for type_id in np.flatnonzero(~self.slices.is_cut):
+            runs[:, type_id, 0, 1] = len(self.tables[type_id].values)
+        return runs
 
-    def _keys_of(self, bucket: Bucket) -> list[dict[int, Key]]:
-        """[side][entity type's id]"""
+    def _stored_partitions(self) -> Iterator[tuple[Key, Table, list[Slice]]]:
         graph = self.run.graph
-        return [
-            {
-                type_id: (name, graph.partition_in(bucket, side, name))
-                for type_id, name in enumerate(graph.counts)
-                if type_id in graph.types_on[side]
-            }
-            for side in (LHS, RHS)
-        ]
+        for type_id, name in enumerate(graph.counts):
+            for partition, count in enumerate(graph.counts[name]):
+                table = self.tables[type_id].rows(graph.offsets[name][partition], count)
+                yield (name, partition), table, self.slices.of_partition(type_id, partition)
+
+    def _put_back(self, slices: Collection[Slice]) -> None:
+        pass
+
+    def _allocate(self, type_id: int) -> Table:
+        count, dimension = self._row_count(type_id), self.run.config.dimension
+        values, *others = self._empty_arrays(type_id, count, dimension)
+        return Table(values, others[0], others[1] if self.run.config.freeze else None)
+
+    def _row_count(self, type_id: int) -> int:
+        return sum(list(self.run.graph.counts.values())[type_id])
+
+    def _empty_arrays(self, type_id: int, count: int, dimension: int) -> list[np.ndarray]:
+        """The vectors, and two floats for each row. Those cost nothing until they are written."""
+        floats = list(np.zeros((2, count), np.float32))
+        if count * dimension <= _PADDED_UP_TO:
+            return [aligned_rows(count, dimension)[:, :dimension], *floats]
+        return [np.empty((count, dimension), np.float32), *floats]
 
 
 class MappedPartitionStore(PartitionStore):
-    """Keeps partitions in a scratch file, and trains them in place through a mapping.
+    """Keeps the tables in scratch files, and trains them in place through mappings.
 
     A swap copies nothing. The operating system writes changed pages back while training goes on,
-    and holds as many partitions in its cache as the machine has room for.
+    and holds as many slices in its cache as the machine has room for.
     """
 
-    def __init__(self, run: Run, start: InitialValues) -> None:
-        super().__init__(run, start)
-        self._mappings: dict[Key, mmap.mmap] = {}
+    def __init__(self, run: Run) -> None:
+        self._mappings: dict[int, mmap.mmap] = {}
+        super().__init__(run)
 
-    def put_back(self, key: Key) -> None:
-        if key in self._mappings:
-            self._mappings[key].madvise(mmap.MADV_DONTNEED)
+    def _put_back(self, slices: Collection[Slice]) -> None:
+        for type_id, number in slices:
+            mapping = self._mappings[type_id]
+            origin = self.tables[type_id].values.ctypes.data
+            place = self.slices.starts[type_id, number], self.slices.sizes[type_id, number]
+            for array in self.tables[type_id].rows(*place).arrays:
+                start = array.ctypes.data - origin
+                spare = start % _HUGE_PAGE
+                mapping.madvise(mmap.MADV_DONTNEED, start - spare, spare + array.nbytes)
 
-    def _empty_arrays(self, key: Key, count: int, dimension: int) -> tuple[np.ndarray, np.ndarray]:
-        if not self.is_partitioned(key) or count == 0:
-            return super()._empty_arrays(key, count, dimension)
-        size = 4 * count * (dimension + 1)
+    def _empty_arrays(self, type_id: int, count: int, dimension: int) -> list[np.ndarray]:
+        if not self.slices.is_cut[type_id]:
+            return super()._empty_arrays(type_id, count, dimension)
+        size = 4 * count * (dimension + 2) + mmap.PAGESIZE
         # The file has no name, so not even a kill leaves it behind.
         with tempfile.TemporaryFile(dir=self.run.folder) as file:
             file.truncate(size)
             if hasattr(os, "posix_fallocate"):
                 # A full disk is then an error here, and not a bus error in mid-pass.
                 os.posix_fallocate(file.fileno(), 0, size)
-            mapping = self._mappings[key] = mmap.mmap(file.fileno(), size)
-        # Where the system has huge pages, they make mapping a partition ten times as fast.
+            mapping = self._mappings[type_id] = mmap.mmap(file.fileno(), size)
+        # Where the system has huge pages, they make mapping a slice ten times as fast.
         with suppress(AttributeError, OSError):
             mapping.madvise(mmap.MADV_HUGEPAGE)
-        floats = np.frombuffer(mapping, np.float32)
-        return floats[:-count].reshape(count, dimension), floats[-count:]
+        floats = np.frombuffer(mapping, np.float32, count * (dimension + 2))
+        vectors, others = np.split(floats, [count * dimension])
+        return [vectors.reshape(count, dimension), *others.reshape(2, count)]

@@ -15,11 +15,15 @@ from pbg_rs.models.losses.base import Loss
 from pbg_rs.models.relations import RelationModels
 from pbg_rs.resources import ResourceEstimate
 from pbg_rs.sides import LHS, RHS
-from pbg_rs.storage.checkpoint import committed_version
+from pbg_rs.storage.checkpoint import committed_version, model_file
 from pbg_rs.storage.checkpoint_writer import CheckpointWriter
 from pbg_rs.storage.edges import Bucket
 from pbg_rs.storage.graph import Graph, local_path
+from pbg_rs.storage.stamps import ModelFile
+from pbg_rs.training.slices import Slices
 from pbg_rs.training.steps.base import Rates
+
+DEALT = "pbg_rs/dealt_partitions"  # an attribute of a checkpoint's files
 
 # Keys that may differ between ranks, and between a run and its resumption.
 _PATH_KEYS = ("entity_path", "edge_paths", "checkpoint_path", "init_path", "init_vectors")
@@ -49,13 +53,13 @@ class Run:
         self.graph = Graph(local_path(config.entity_path), self.values)
         self.edge_folders = [local_path(path) for path in config.edge_paths]
         self.workers: int = config.workers or usable_cores()
-        self.bucket_sizes = {bucket: self._sizes(bucket) for bucket in self.graph.buckets}
-        self.edges_per_epoch = sum(map(sum, self.bucket_sizes.values()))
+        self._bucket_sizes = list(map(self._sizes, self.graph.buckets))
+        self.edges_per_epoch = sum(map(sum, self._bucket_sizes))
         self._check_data()
         self.layout = RelationModels(self.values, len(self.graph.relations))
         self.models = [self.layout.model(index) for index in range(self.layout.count)]
 
-        largest = max(map(max, self.bucket_sizes.values()))
+        largest = max(map(max, self._bucket_sizes))
         self.chunks: int = config.num_edge_chunks or math.ceil(largest / config.max_edges_per_chunk)
         # A pass is one chunk of every bucket of one edge path. Checkpoint versions count passes.
         self.passes_per_epoch = self.chunks * len(self.edge_folders)
@@ -73,8 +77,8 @@ class Run:
         for folder in self.edge_folders:
             graph.require_own(folder)
         graph.require_declared_relations()
-        if max(max(counts) for counts in graph.counts.values()) >= 2**32:
-            raise UserError("A partition may hold at most 2³² entities. Use more partitions.")
+        if max(map(graph.entity_count, graph.counts)) >= 2**32:
+            raise UserError("A type may have at most 2³² entities. Split it into several types.")
 
     @cached_property
     def sides(self) -> list[int | None]:
@@ -110,7 +114,13 @@ class Run:
 
     @cached_property
     def resources(self) -> ResourceEstimate:
-        return ResourceEstimate(self.values, self.graph, list(map(sum, self.bucket_sizes.values())))
+        version, sizes = committed_version(self.folder), list(map(sum, self._bucket_sizes))
+        earlier = version and ModelFile(model_file(self.folder, version)).attributes.get(DEALT)
+        return ResourceEstimate(self.values, self.graph, sizes, int(earlier or 0))
+
+    @cached_property
+    def slices(self) -> Slices:
+        return Slices(self.graph, self.resources.dealt, self.config.seed)
 
     @cached_property
     def autograd_reason(self) -> str | None:

@@ -52,7 +52,7 @@ def _train(
         cleanup.enter_context(run.writer.locked())
         previous = open_previous(run)  # as the last writer left it
     _announce(run, previous)
-    loop, version = Loop(run, previous, team), previous.version if previous else 0
+    loop, version = Loop(run, previous, team, evaluate), previous.version if previous else 0
     del previous  # an open version would keep its disk space after it is pruned
 
     validator = Validator(run, version) if run.config.validate_every and run.rank == 0 else None
@@ -63,7 +63,7 @@ def _train(
     for callback in callbacks:
         cleanup.enter_context(closing(callback))
     yield from loop.history.earlier_buckets()
-    yield from loop.train(callbacks, evaluate)
+    yield from loop.train(callbacks)
     progress.close()
     _summarize(run, progress, loop, validator)
 

@@ -25,6 +25,13 @@ class Table(NamedTuple):
     def zeros(cls, shape: tuple[int, int]) -> "Table":
         return cls(np.zeros(shape, np.float32), np.zeros(shape, np.float32))
 
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        return [array for array in self if array is not None]
+
+    def rows(self, first: int, count: int) -> "Table":
+        return Table(*(array[first : first + count] for array in self.arrays))
+
     def constrained(self, rows: slice, proposed: np.ndarray, constrain: Constraint) -> np.ndarray:
         """What some rows may become, given values that are proposed for them."""
         if self.frozen is None:

@@ -3,8 +3,12 @@
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
 
 import numpy as np
+
+Result = TypeVar("Result")
 
 
 class Workers:
@@ -13,6 +17,11 @@ class Workers:
         self._round_seconds = round_seconds
         self._round_size = count
         self._helpers = ThreadPoolExecutor(max(count - 1, 1), "pbg_rs worker")
+        self._reader = ThreadPoolExecutor(1, "pbg_rs reader")
+
+    def meanwhile(self, job: Callable[[], Result]) -> Callable[[], Result]:
+        """Start a job, and return what waits for its result. One worker keeps to one thread."""
+        return self._reader.submit(job).result if self.count > 1 else cache(job)
 
     def rounds(
         self, train: Callable[[np.ndarray], float], batches: np.ndarray, solo_seconds: float = 0
@@ -32,3 +41,4 @@ class Workers:
 
     def close(self) -> None:
         self._helpers.shutdown()
+        self._reader.shutdown(cancel_futures=True)

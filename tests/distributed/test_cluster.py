@@ -35,7 +35,7 @@ import numpy as np
 from pbg_rs.training.checkpoints import Checkpoints
 write = Checkpoints.write
 def write_and_tell(self, version, store):
-    whole = [t.values for key, t in store.tables.items() if not store.is_partitioned(key)]
+    whole = [t.values for t, is_cut in zip(store.tables, store.slices.is_cut) if not is_cut]
     np.savez(f"{store.run.folder}/rank{store.run.rank}", self._shared.relations.values, *whole)
     write(self, version, store)
 Checkpoints.write = write_and_tell
@@ -72,7 +72,11 @@ def start(monkeypatch):
 
 
 def cluster_config(graph, folder, **more):
-    cluster = {"num_machines": 2, "distributed_init_method": f"file://{folder}/meet"}
+    cluster = {
+        "num_machines": 2,
+        "checkpoint_seconds": 0,
+        "distributed_init_method": f"file://{folder}/meet",
+    }
     return write_config(folder / "c.py", settings(graph, folder / "model", **cluster | more))
 
 
@@ -179,7 +183,7 @@ from pbg_rs.training.bucket import BucketTrainer
 join, train = World.join, BucketTrainer.train
 World.join = lambda self, rank: join(self._replace(timeout=3), rank)
 def slowly(self, chunk, version, *more):
-    time.sleep(6 * (version == 1 and chunk.bucket == (1, 1)))
+    time.sleep(6 * (version == 1 and chunk.hands.lhs == chunk.hands.rhs and 0 in chunk.hands.lhs))
     return train(self, chunk, version, *more)
 BucketTrainer.train = slowly
 """

@@ -91,9 +91,6 @@ class Bench:
             model.assign(shared.relations.values, {"translation": 0})  # some distances are then 0
         weights = np.linspace(0, 2, EDGES, dtype=np.float32) if seed % 2 else None
         sampler, order = drawn or self.sampler(edges, negatives, seed, weights)
-        tails = entities
-        if keys.pop("tails_apart", False):
-            tails = Table(self.entities[::-1].copy(), entities.adagrad_sums.copy())
         step = kind(
             models=[model] * RELATIONS,
             relation_weights=RELATION_WEIGHTS,
@@ -102,14 +99,13 @@ class Bench:
             **keys,
         )
         known = step.index_triples([edges] * (seed % 2), edges.size)
-        with step.prepared(BucketPass(sampler, known, [{0: entities}, {0: tails}])) as train:
+        with step.prepared(BucketPass(sampler, known, [entities])) as train:
             value = train(Rates(*rates), order)
         return (
             value,
             *entities[:2],
             *shared.relations[:2],
             *shared.global_embeddings[:2],
-            *tails[:2],
         )
 
     def assert_steps_agree(self, loss, negatives, seed, **keys):

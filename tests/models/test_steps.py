@@ -94,15 +94,6 @@ def test_pbgs_operators_and_reciprocal_models_have_autograds_gradient(operator, 
         )
 
 
-def test_a_loops_entity_moves_in_its_own_partition():
-    fused, reference = (
-        Bench("transh", {}).step(kind, softmax(), 3, seed=2, tails_apart=True)
-        for kind in (FusedStep, TorchStep)
-    )
-    for ours, theirs in zip(fused, reference, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=2e-3, atol=2e-5)
-
-
 @each_step
 def test_a_weight_of_two_gives_the_gradient_of_the_edge_twice(kind):
     bench, loss = Bench("transh", {}), ranking_loss(typical=5, temperature=2)

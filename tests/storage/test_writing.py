@@ -80,15 +80,6 @@ def test_a_write_that_fails_at_any_point_is_one_error_and_leaves_nothing(graph, 
         assert snapshot(tmp_path) == before
 
 
-def test_ranks_read_each_others_partitions_but_not_an_earlier_runs(graph, tmp_path):
-    first, second, later = (writer_for(graph, tmp_path) for _ in range(3))
-    second.id = first.id
-    second.write_partition(1, ("all", 0), VECTORS, None, {})
-    np.testing.assert_equal(first.read_partition(1, ("all", 0)).vectors, VECTORS)
-    with pytest.raises(UserError, match="another run"):
-        later.read_partition(1, ("all", 0))
-
-
 def test_a_graph_is_not_replaced_under_its_writer(tmp_path):
     run = make_graph(tmp_path)
     with (writer := writer_for(run, run / "model")).locked():

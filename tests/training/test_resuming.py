@@ -133,7 +133,7 @@ def test_a_finished_run_says_so(graph, tmp_path, capsys):
 def test_divergence_stops_the_run_and_keeps_the_last_checkpoint(graph, tmp_path, fused):
     free = {"comparator": "squared_l2", "max_norm": None, "optimizer": "sgd", "fused": fused}
     good = stored_arrays(train(settings(graph, tmp_path, **free)))
-    with pytest.raises(UserError, match=r"in epoch 4, bucket \(0, 0\).* whole, at epoch 3"):
+    with pytest.raises(UserError, match=r"in epoch 4.* whole, at epoch 3"):
         train(settings(graph, tmp_path, num_epochs=50, lr=1e20, **free))
     np.testing.assert_equal(stored_arrays(tmp_path), good)
 

@@ -210,7 +210,6 @@ def test_entity_types_with_and_without_partitions(tmp_path):
 def test_partitions_on_disk_train_as_those_in_memory(partitioned_graph, tmp_path, monkeypatch):
     in_memory = stored_arrays(train(settings(partitioned_graph, tmp_path / "memory")))
     monkeypatch.setattr(resources, "_IN_MEMORY_UP_TO", 0)
-    monkeypatch.setattr(resources, "_EDGES_KEPT_UP_TO", 0)
     np.testing.assert_equal(stored_arrays(train(settings(partitioned_graph, tmp_path))), in_memory)
 
 

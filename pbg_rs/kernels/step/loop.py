@@ -12,7 +12,6 @@ from pbg_rs.kernels.batches import (
     Sampler,
     correct,
     draw,
-    first_loop,
     relation_at,
 )
 from pbg_rs.kernels.compiling import inlined, specialized_kernel
@@ -111,10 +110,6 @@ def _locate_entities(
         addresses = scratch.addresses[side * len(ids) :]
         for place in range(batch.slots[side]):
             ids[place], addresses[place] = drawn[place], start + stride * drawn[place]
-    for edge in range(0 if batch.loop_side == NO_LOOPS else batch.size):
-        side, capacity = batch.loop_side, scratch.ids.shape[1]
-        slot = side * capacity + first_loop(batch, side) + edge
-        scratch.addresses[slot] = scratch.addresses[(1 - side) * capacity + edge]
 
 
 @inlined

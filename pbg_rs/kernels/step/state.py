@@ -42,7 +42,7 @@ class Optimizer(NamedTuple):
 
 
 class Parameters(NamedTuple):
-    tables: np.ndarray  # [side, entity type]: TABLE
+    tables: np.ndarray  # [entity type]: TABLE
     relations: np.ndarray  # [relation, parameter], and then again for reversed edges
     relation_sums: np.ndarray  # Adagrad's, in the same shape
     global_embeddings: np.ndarray  # [entity type, dimension]
@@ -144,8 +144,7 @@ def d_relation_of(variant: Variant, scratch: Scratch, edge: int) -> Row:
 
 @inlined
 def table_of(parameters: Parameters, sampler: Sampler, side: int, batch: Batch) -> Any:
-    graph_side = side ^ sampler.groups[batch.group].is_reversed
-    return parameters.tables[graph_side, sampler.ends[batch.group, side].type]
+    return parameters.tables[sampler.ends[batch.group, side].type]
 
 
 @inlined

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pbg_rs.kernels.batches import Batch, Sampler, first_loop
+from pbg_rs.kernels.batches import Batch, Sampler
 from pbg_rs.kernels.compiling import inlined
 from pbg_rs.kernels.fused import ZERO, FusedModel, dot
 from pbg_rs.kernels.simd.rows import Row, row, row_at
@@ -42,8 +42,7 @@ def update_entities(
         slot = scratch.owners[scratch.claimed[i]] - 1
         scratch.owners[scratch.claimed[i]] = 0
         side, gradient = int(slot >= capacity), gradient_row(model, scratch, slot)
-        place = slot - side * capacity
-        table, index = tables[side ^ (place >= first_loop(batch, side))], scratch.ids[side, place]
+        table, index = tables[side], scratch.ids[side, slot - side * capacity]
         d_entity, rate = gradient[: model.dimension], optimizer.entity_rate
         if rate > 0 and not (table.frozen and row_at("frozen", table.frozen + 4 * index, 1)[0]):
             if optimizer.adagrad:

@@ -13,8 +13,6 @@ from pbg_rs.models.losses.base import Loss
 from pbg_rs.storage.edges import Edges
 from pbg_rs.training.tables import SharedParameters, Table
 
-Tables = list[dict[int, Table]]  # [side][entity type's id]: the partition that is in the bucket
-
 
 class Rates(NamedTuple):
     """A rate of 0 leaves those parameters exactly as they are."""
@@ -28,7 +26,7 @@ class BucketPass(NamedTuple):
 
     sampler: Sampler
     known: Any  # from the step's `index_triples`: those that are no negatives
-    tables: Tables
+    tables: list[Table]  # by entity type
 
 
 Train = Callable[[Rates, np.ndarray], float]  # takes a step for each batch; returns their loss

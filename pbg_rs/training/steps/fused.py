@@ -32,15 +32,10 @@ class FusedStep(Step):
 
     @contextmanager
     def prepared(self, work: BucketPass) -> Iterator[Train]:
-        addresses = np.zeros((2, 1 + max(map(max, work.tables))), TABLE)
-        for side, tables in enumerate(work.tables):
-            for type_id, (values, sums, frozen) in tables.items():
-                addresses[side, type_id] = (
-                    values.ctypes.data,
-                    values.strides[0],
-                    sums.ctypes.data,
-                    0 if frozen is None else frozen.ctypes.data,
-                )
+        addresses = np.zeros(len(work.tables), TABLE)
+        for type_id, (values, sums, frozen) in enumerate(work.tables):
+            mask = 0 if frozen is None else frozen.ctypes.data
+            addresses[type_id] = values.ctypes.data, values.strides[0], sums.ctypes.data, mask
         relations, global_embeddings = self.shared
         arrays = *relations[:2], *global_embeddings[:2], self.relation_weights
         size = work.sampler.batches[:, 2].max(initial=1)

@@ -44,7 +44,7 @@ class _Drawn(NamedTuple):
 @attrs.frozen(kw_only=True)
 class TorchStep(Step):
     def index_triples(self, pieces: Iterable[Edges], count: int) -> Tensor:
-        keys = [_keys(*map(torch.from_numpy, piece)) for piece in pieces]
+        keys = [_keys(*torch.from_numpy(np.array(piece, np.int64))) for piece in pieces]
         return torch.cat([torch.from_numpy(np.empty(0, np.int64)), *keys]).sort().values
 
     @contextmanager
@@ -92,7 +92,7 @@ class TorchStep(Step):
         # Each part is some rows of a table, with the rate and the constraint that they move by.
         entity_rule = rates.entities, model.constrain_entities
         parts = [
-            (work.tables[side ^ is_reversed][drawn.types[side]], ids, *entity_rule)
+            (work.tables[drawn.types[side]], ids, *entity_rule)
             for side, ids in enumerate(drawn.ids)
         ]
         parts.append((relations, rows, rates.relations, model.constrain_packed))
