@@ -72,7 +72,7 @@ def fit(
     rate = _RATE * np.mean([values[:_RIVALS].std() for values in old_values if len(values)])
     for epoch, sampler in itertools.product(range(_EPOCHS), samplers):
         sampler, order = shuffled(sampler, rng)
-        with step.prepared(BucketPass(sampler, known, [dict(enumerate(tables))] * 2)) as train:
+        with step.prepared(BucketPass(sampler, known, tables)) as train:
             train(Rates(rate * (1 - epoch / _EPOCHS), 0), order)
     return {
         kind: Rows(new[kind], table.values[: len(new[kind])].copy())
