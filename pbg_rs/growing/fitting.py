@@ -19,10 +19,10 @@ from pbg_rs.training.steps.fused import FusedStep
 from pbg_rs.training.tables import SharedParameters, Table
 
 _EPOCHS = 6
-_RATE = 0.5  # times the deviation of the trained values
+_RATE = 0.7  # times the deviation of the trained values
 # In training, every old edge pushes an entity away from being its answer. Here none does, so at
 # full weight a new entity would become the best answer to everything like its own edges.
-_ANSWER_WEIGHT = 0.07
+_ANSWER_WEIGHT = 0.06
 _FEWEST_EDGES = 2048  # fewer are repeated, so that an epoch has several steps
 _FEWEST_NEGATIVES, _LARGEST_BATCH = 64, 256
 _RIVALS = 2**14  # old entities of each type that are drawn to be negatives

@@ -58,16 +58,27 @@ def _new_names(
     def type_pairs(relation: str) -> set[tuple[str, str]]:
         return {graph.relations[number].types for number in names.relations(relation)}
 
-    def introduced(texts: tuple, types: tuple[str, str]) -> list[tuple[str, str]] | None:
+    @functools.cache
+    def first_name(kind: str) -> str:
+        return next(graph.stream_names(kind), "")
+
+    @functools.cache
+    def new_name(text: str, kind: str) -> str | None:
+        """None if the text states another type, as in TYPE:NAME."""
+        stated = {key: name for key, name in names._aliases(text) if key}
+        if not isinstance(text, TypedName) and (len(graph.counts) == 1 or not stated):
+            return text
+        if kind not in stated:
+            return None
+        # Names that were imported with --type-prefix keep it.
+        stays_whole = first_name(kind).startswith(text.removesuffix(stated[kind]))
+        return text if stays_whole and not isinstance(text, TypedName) else stated[kind]
+
+    def introduced(texts: tuple, types: tuple[str, str]) -> list[tuple] | None:
         """The (type, name) that are new if the row's ends have those types; None if they cannot."""
-        entities = []
-        for text, kind in zip(texts, types, strict=True):
-            if kind not in known[text]:
-                name = dict(names._aliases(text)).get(kind) if isinstance(text, TypedName) else text
-                if name is None:
-                    return None
-                entities.append((kind, name))
-        return entities
+        ends = zip(texts, types, strict=True)
+        new = [(kind, new_name(text, kind)) for text, kind in ends if kind not in known[text]]
+        return None if any(name is None for _, name in new) else new
 
     undecided = []
     for row, (head, relation, tail) in enumerate(zip(heads, relations, tails, strict=True)):
@@ -90,8 +101,8 @@ def _new_names(
         if not any(all(name in new[kind] for kind, name in option) for option in possible):
             choices = sorted(" and ".join(map(":".join, option)) for option in possible)
             raise UserError(
-                f"{place(row)}: This row may introduce {', or '.join(choices)}. Say which in "
-                "the columns head_type and tail_type, under a header."
+                f"{place(row)}: This row may introduce {', or '.join(choices)}. Write the "
+                "name as TYPE:NAME."
             )
     return {kind: sorted(map(str, its_names)) for kind, its_names in new.items()}
 

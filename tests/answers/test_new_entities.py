@@ -136,10 +136,19 @@ def test_a_new_name_takes_the_type_that_its_relation_calls_for(tmp_path):
     assert introduced("plain", *rows) == {("drug", "x"), ("gene", "drug1")}
     with pytest.raises(UserError, match=r"open.tsv:1: This row may introduce drug:x, or gene:x"):
         introduced("open", rows[0])
+    assert introduced("stated", ("gene:x", "treats", "illness0")) == {("gene", "x")}
     header = "head", "relation", "tail", "head_type", "tail_type"
     assert introduced("typed", header, (*rows[0], "gene", "illness")) == {("gene", "x")}
     with pytest.raises(UserError, match="'binds' joins only drug to gene"):
         introduced("misfit", header, ("x", "binds", "gene0", "illness", "gene"))
+
+
+def test_a_type_prefix_gives_the_type_and_stays_in_the_name(tmp_path):
+    names = {kind: [f"{kind}::{i}" for i in range(9)] for kind in ("A", "B")}
+    world = random_world("transh", names, [("r", "A", "B"), ("r", "B", "B")])
+    model = pbg_rs.load(world.write(tmp_path))
+    grown = model.with_entities(write_rows(tmp_path / "new.tsv", [("B::new", "r", "B::0")]))
+    assert ("B", "B::new") in exported(grown, tmp_path / "export")
 
 
 def test_a_checkpoint_of_release_0_1_0_takes_new_entities(tmp_path):
