@@ -2,18 +2,18 @@
 
 from typing import TYPE_CHECKING, Any
 
-from pbg_rs.api.base import File, Opened
-from pbg_rs.errors import UserError
+from pbg_rs.api.base import Opened, as_names
 from pbg_rs.inference.answers import Answer
-from pbg_rs.inference.evidence import evidence
+from pbg_rs.inference.evidence import Evidence, evidence
+from pbg_rs.results import Name, Source
 
 if TYPE_CHECKING:
     from pbg_rs.inference.interpretation import Interpreter
 
 
 class Explaining(Opened):
-    def explain_triple(self, head: str, relation: str, tail: str, *, k: int = 5) -> Answer:
-        """The triple as `score` gives it, with the training edges that support it.
+    def explain_triple(self, head: Name, relation: Name, tail: Name, *, k: int = 5) -> Evidence:
+        """The triple as `score` gives it, with its ranks and the training edges that support it.
 
         `similar_heads` has edges of the relation that end at the tail, from the heads that are
         most like this one, and `similar_tails` the reverse. `between` has the other edges that
@@ -25,33 +25,31 @@ class Explaining(Opened):
             tail: An entity's name or label.
             k: How many similar heads, and similar tails, to list.
         """
-        if not all(isinstance(part, str) for part in (head, relation, tail)):
-            raise UserError("explain_triple takes the names of a head, a relation and a tail.")
-        return evidence(self._trained, self._names, (head, relation, tail), k)
+        return evidence(self._trained, self._names, as_names([head, relation, tail]), k)
 
     def explain(
-        self, entity: str | None = None, *, texts: File | None = None, k: int = 5
+        self, entity: str | None = None, *, texts: Source | None = None, k: int = 5
     ) -> list[dict[str, Any]]:
         """KSR: categories, each with its typical entities and words.
 
         Args:
             entity: Give only its category in each feature. By default, every category.
-            texts: A table of entities and their texts, from which the words come.
+            texts: A file or a frame of entities and their texts, from which the words come.
             k: How many entities and words to list for each category.
         """
         return self._interpreter(texts).explain(entity, k)
 
-    def find(self, query: str, *, texts: File, k: int = 10) -> list[Answer]:
+    def find(self, query: str, *, texts: Source, k: int = 10) -> list[Answer]:
         """KSR: the entities whose categories best fit some words.
 
         Args:
             query: The words.
-            texts: A table of entities and their texts.
+            texts: A file or a frame of entities and their texts.
             k: How many entities to list.
         """
         return self._interpreter(texts).find(query, k)
 
-    def _interpreter(self, texts: File | None) -> "Interpreter":
+    def _interpreter(self, texts: Source | None) -> "Interpreter":
         from pbg_rs.inference.interpretation import Interpreter
 
         table = None if texts is None else self._read(texts, ["entity", "text"])

@@ -1,36 +1,48 @@
 """New entities without retraining."""
 
 import copy
-from typing import Self
+from typing import Any, Self
 
-from pbg_rs.api.base import File, Opened
+from pbg_rs.api.base import Opened, as_names, is_one, is_source
+from pbg_rs.api.scoring import Triples
 from pbg_rs.errors import UserError
 from pbg_rs.inference.answers import ROLES
+from pbg_rs.inference.names import Column, Place
 from pbg_rs.inference.predict import search_exactly
 
 
 class Growing(Opened):
-    def with_entities(self, edges: File, *, seed: int = 0) -> Self:
+    def with_entities(self, edges: Triples, *, seed: int = 0) -> Self:
         """The same model, with vectors for the entities that some new edges introduce.
 
         Nothing that was trained moves, and nothing is written. The edges count as known triples.
 
         Args:
-            edges: A table of heads, relations and tails. The model must have the relations.
+            edges: A file, a frame, or a list of (head, relation, tail), of the model's relations.
             seed: Seeds the negatives of the fit.
         """
         from pbg_rs.growing.newcomers import grow
 
         if self._search is not search_exactly:
             raise UserError("An index lacks the new entities. Use either it or new edges.")
-        only, *others = {relation.name for relation in self._trained.graph.relations}
-        optional = ["label"] if others else ["relation", "label"]
-        table = self._read(edges, [*ROLES, "label"], optional=optional)
-        if "label" in table and not all(table["label"]):
-            place = table.place(table["label"].index(False))
-            raise UserError(f"{place}: New edges must all be true. Take out those labelled false.")
-        relations = table.columns.get("relation", [only] * len(table))
-        columns = self._with_types(table, table["head"], relations, table["tail"])
+        columns, place = self._read_new_edges(edges) if is_source(edges) else _listed(edges)
         grown = copy.copy(self)
-        grown._trained, grown._names = grow(self._trained, self._names, columns, table.place, seed)
+        grown._trained, grown._names = grow(self._trained, self._names, columns, place, seed)
         return grown
+
+    def _read_new_edges(self, source: Any) -> tuple[tuple[Column, ...], Place]:
+        only, *others = self._names.relations_named
+        optional = ["label"] if others else ["relation", "label"]
+        rows = self._read(source, [*ROLES, "label"], optional=optional)
+        if "label" in rows and not all(rows["label"]):
+            place = rows.place(rows["label"].index(False))
+            raise UserError(f"{place}: New edges must all be true. Take out those labelled false.")
+        relations = rows.columns.get("relation", [only] * len(rows))
+        return self._with_types(rows, rows["head"], relations, rows["tail"]), rows.place
+
+
+def _listed(triples: Any) -> tuple[tuple[Column, ...], Place]:
+    rows = [() if is_one(triple) else tuple(triple) for triple in triples]
+    if any(len(row) != 3 for row in rows):
+        raise UserError("with_entities takes a file, a frame, or a list of (head, relation, tail).")
+    return tuple(as_names([row[part] for row in rows]) for part in range(3)), "edges[{}]".format

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pbg_rs.cli.answering import LabelsOption, NameOption, load
+from pbg_rs.cli.answering import LabelsOption, NameOption, NewEdgesOption, load
 from pbg_rs.cli.output import CheckpointArgument, JsonFlag, as_utf8, print_json, print_table
 from pbg_rs.cli.reading import Reading, with_reading_flags
 from pbg_rs.errors import UserError
@@ -30,6 +30,7 @@ def explain(
         typer.Option(help="A file of entities and their types, to predict from any model."),
     ] = None,
     labels: LabelsOption = None,
+    new_edges: NewEdgesOption = None,
     k: Annotated[int, typer.Option("-k", min=1, help="How many edges, entities or words.")] = 5,
     seed: Annotated[int, typer.Option(min=0, help="Seeds the split of --types.")] = 0,
     as_json: JsonFlag = False,
@@ -44,7 +45,7 @@ def explain(
         raise UserError("Give only one of a triple, an entity, --query and --types.")
     if texts and (head or types):
         raise UserError("--texts is for KSR's categories. For readable names, give --labels.")
-    model = load(checkpoint, labels, reading, texts or types, takes_two_columns=True)
+    model = load(checkpoint, labels, reading, texts or types, True, new_edges)
     result: Any
     if head is not None and relation is not None and tail is not None:
         result = model.explain_triple(head, relation, tail, k=k)
@@ -78,7 +79,10 @@ def _print_evidence(found: dict[str, Any]) -> None:
         print_table(keys, [[edge.get(f"{key}_label", edge[key]) for key in keys] for edge in edges])
 
     print_edges([found], "score")
-    print(f"This is {'' if found['is_training_edge'] else 'not '}a training edge.")
+    print(
+        f"This is {'' if found['is_training_edge'] else 'not '}a training edge. Training edges "
+        f"aside, its tail ranks {found['tail_rank']:,.0f} and its head {found['head_rank']:,.0f}."
+    )
     if found["between"]:
         print("\nTraining edges between the two:")
         print_edges(found["between"])

@@ -43,7 +43,9 @@ def fit(
     trained: Trained, edges: Edges, new: Mapping[str, np.ndarray], seed: int
 ) -> dict[str, Rows]:
     """`new` has the ascending indexes to fit, by type. The other ends of `edges` are trained."""
-    config = _UNSET | {key: value for key, value in trained.config.items() if value is not None}
+    if not edges.size:
+        return dict.fromkeys(new, Rows(edges.lhs, np.empty((0, trained.config["dimension"]))))
+    config = _settings(trained)
     rng, types = np.random.default_rng(seed), list(trained.graph.counts)
     ends, type_ids = np.stack([edges.lhs, edges.rhs]), trained.graph.type_ids[:, edges.rel]
 
@@ -62,12 +64,8 @@ def fit(
     if config["batch_size"] > _LARGEST_BATCH or not isinstance(step, FusedStep):
         config["batch_size"] = _LARGEST_BATCH
     known = step.index_triples([local], local.size)
-    samplers = [
-        _sampler(
-            trained, config, tables, local, np.where(is_new[1 - side], 1, _ANSWER_WEIGHT), side
-        )
-        for side in _sides(config)
-    ]
+    weights = np.where(is_new, 1, _ANSWER_WEIGHT)  # [the side that a query gives, edge]
+    samplers = [_sampler(trained, config, tables, local, weights[1 - s], s) for s in _sides(config)]
     old_values = [table.values[len(new[kind]) :] for kind, table in zip(types, tables, strict=True)]
     rate = _RATE * np.mean([values[:_RIVALS].std() for values in old_values if len(values)])
     for epoch, sampler in itertools.product(range(_EPOCHS), samplers):
@@ -78,6 +76,14 @@ def fit(
         kind: Rows(new[kind], table.values[: len(new[kind])].copy())
         for kind, table in zip(types, tables, strict=True)
     }
+
+
+def _settings(trained: Trained) -> dict[str, Any]:
+    """Those of training. Where an export lacks them all, our models' defaults stand in."""
+    given = {key: value for key, value in trained.config.items() if value is not None}
+    if "loss_fn" not in given and (suited := trained.model.defaults()):
+        given = {"loss_fn": "ranking_limit", "num_negatives": 32, "batch_size": 8} | suited | given
+    return _UNSET | given
 
 
 def _old_entities(

@@ -8,7 +8,7 @@ import numpy as np
 
 from pbg_rs.errors import UserError
 from pbg_rs.growing.fitting import fit
-from pbg_rs.growing.overlay import GrownCheckpoint, GrownGraph, Rows, lacking_vectors
+from pbg_rs.growing.overlay import GrownCheckpoint, GrownGraph, unlearned
 from pbg_rs.inference.names import Column, Names, Place, TypedName
 from pbg_rs.inference.trained import Trained
 from pbg_rs.storage.edges import Edges
@@ -21,23 +21,20 @@ _MOST_HOPS = 10  # from a trained entity; further ones would be fitted to noise
 
 
 def grow(
-    trained: Trained, names: Names, columns: tuple[Column, Column, Column], place: Place, seed: int
+    trained: Trained, names: Names, columns: tuple[Column, ...], place: Place, seed: int
 ) -> tuple[Trained, Names]:
     """The result does not depend on the order of the rows, or on their repeats."""
+    heads, relations, tails = columns
     graph = GrownGraph(trained.graph, _new_names(names, columns, place))
     grown_names = Names(graph)
     grown_names.labels, grown_names.relation_labels = names.labels, names.relation_labels
-    edges = Edges(*np.unique(np.stack(grown_names.edges(*columns, place)), axis=1).copy())
+    edges = Edges(
+        *np.unique(np.stack(grown_names.edges(heads, relations, tails, place)), axis=1).copy()
+    )
     graph.set_new_edges(edges)
 
-    lacking = lacking_vectors(trained.checkpoint, graph)
-    usable, new = _anchored(
-        graph, edges, Untrained(lacking, trained.checkpoint.untrained.relations)
-    )
-    none = np.empty((0, trained.config["dimension"]), np.float32)
-    fitted = (
-        fit(trained, usable, new, seed) if usable.size else {k: Rows(new[k], none) for k in new}
-    )
+    usable, new = _anchored(graph, edges, unlearned(trained.checkpoint, graph))
+    fitted = fit(trained, usable, new, seed)
     for rows in fitted.values():
         trained.require_finite(rows.vectors, "a new entity's vector")
     grown = copy.copy(trained)
@@ -46,9 +43,7 @@ def grow(
     return grown, grown_names
 
 
-def _new_names(
-    names: Names, columns: tuple[Column, Column, Column], place: Place
-) -> dict[str, list[str]]:
+def _new_names(names: Names, columns: tuple[Column, ...], place: Place) -> dict[str, list[str]]:
     """By type. A name is new if no entity of the type that its relation calls for has it."""
     graph, (heads, relations, tails) = names.graph, columns
     known = {text: {e.type for e in found} for text, found in names.find({*heads, *tails}).items()}

@@ -86,7 +86,7 @@ class GrownCheckpoint(Checkpoint):
         vars(self).update(vars(old))
         self._old, self._fitted = old, fitted
         self._data = graph, [*old.training_folders, graph.new_folder]
-        lacking = lacking_vectors(old, graph)
+        lacking = unlearned(old, graph).entities
         self.untrained = Untrained(
             {kind: np.setdiff1d(lacking[kind], rows.indexes) for kind, rows in fitted.items()},
             old.untrained.relations,
@@ -127,9 +127,10 @@ class GrownCheckpoint(Checkpoint):
         return vectors
 
 
-def lacking_vectors(old: Checkpoint, graph: Graph) -> dict[str, np.ndarray]:
-    """By type, the entities of a grown graph that the checkpoint has learned nothing about."""
-    return {
+def unlearned(old: Checkpoint, graph: Graph) -> Untrained:
+    """The names of a grown graph that the checkpoint has learned nothing about."""
+    entities = {
         kind: np.r_[untrained, old.graph.entity_count(kind) : graph.entity_count(kind)]
         for kind, untrained in old.untrained.entities.items()
     }
+    return Untrained(entities, old.untrained.relations)

@@ -2,33 +2,54 @@
 
 import heapq
 import itertools
+from pathlib import Path
 
 import numpy as np
 
-from pbg_rs.errors import UserError
-from pbg_rs.inference.answers import Answer, require_k, scored_triples
+from pbg_rs.inference.answers import known_folders, require_k, scored_triples
 from pbg_rs.inference.names import Names
 from pbg_rs.inference.queries import trained_queries
+from pbg_rs.inference.ranking import FILTERED, Ranker
 from pbg_rs.inference.trained import Trained
 from pbg_rs.models.arrays import unit_length
+from pbg_rs.results import ScoredTriple
 from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.cardinality import distinct
 from pbg_rs.storage.edges import Edges
+from pbg_rs.storage.graph import Graph
 
 _ROWS_AT_ONCE = 2**14
 
 
-def evidence(trained: Trained, names: Names, parts: tuple[str, str, str], k: int) -> Answer:
+class SimilarEdge(ScoredTriple):
+    similarity: float  # the cosine between the entity that differs and the triple's own
+
+
+class Evidence(ScoredTriple):
+    is_training_edge: bool
+    head_rank: float  # among the heads that no training edge gives this relation and tail
+    tail_rank: float
+    similar_heads: list[SimilarEdge]
+    similar_heads_total: int
+    similar_tails: list[SimilarEdge]
+    similar_tails_total: int
+    between: list[ScoredTriple]
+
+
+def evidence(trained: Trained, names: Names, parts: list[str], k: int) -> Evidence:
     """The scored triple, with the edges that differ from it in just one part."""
     require_k(k)
-    _, triple = trained_queries(trained, names, ([parts[0]], [parts[1]], [parts[2]]), None)
+    _, triple = trained_queries(trained, names, (parts[:1], parts[1:2], parts[2:]), None)
     triple = triple.take(slice(1))  # a config may list the same relation twice
-    graph, edges = trained.graph, _edges_around(trained, triple)
+    graph, folders = trained.graph, known_folders(trained, "train", "do without an explanation")
+    edges = _edges_around(graph, folders, triple)
     is_alike = [edges.entities(side) == triple.entities(side) for side in (LHS, RHS)]
     has_relation = edges.rel == triple.rel
     is_itself = has_relation & is_alike[LHS] & is_alike[RHS]
     (found,) = scored_triples(trained, names, triple)
     found["is_training_edge"] = bool(is_itself.any())
+    ranks = Ranker(graph, triple, folders).ranks(trained)[FILTERED]
+    found["head_rank"], found["tail_rank"] = ranks[:, 0].tolist()
 
     for side, key in ((LHS, "similar_heads"), (RHS, "similar_tails")):
         others = distinct(edges.entities(side)[has_relation & is_alike[1 - side] & ~is_itself])
@@ -45,14 +66,8 @@ def evidence(trained: Trained, names: Names, parts: tuple[str, str, str], k: int
     return found
 
 
-def _edges_around(trained: Trained, triple: Edges) -> Edges:
+def _edges_around(graph: Graph, folders: list[Path], triple: Edges) -> Edges:
     """The training edges at the triple's ends, and some others. Few buckets can hold them."""
-    graph, folders = trained.graph, trained.checkpoint.training_folders
-    if not folders or not all(map(graph.has_edges_in, folders)):
-        raise UserError(
-            f"An explanation is made of training edges, and those of {trained.checkpoint.folder} "
-            "are missing. Put the graph's edges back, or open an export that has them."
-        )
     head, tail = triple.lhs[0], triple.rhs[0]
     homes = []  # [end, side]: the bucket rows or columns in which that end can stand
     for kind, index in zip(graph.relations[triple.rel[0]].types, (head, tail), strict=True):
@@ -72,7 +87,7 @@ def _edges_around(trained: Trained, triple: Edges) -> Edges:
 
 def _most_similar(
     trained: Trained, names: Names, triple: Edges, side: int, others: np.ndarray, k: int
-) -> list[Answer]:
+) -> list[SimilarEdge]:
     """The triple with each of the k `others` on `side` that are most like its own entity."""
     kind = trained.graph.relations[triple.rel[0]].types[side]
     own = unit_length(trained.vectors(kind, triple.entities(side)))[0]

@@ -32,6 +32,10 @@ def check_against_every_edge(world, model, head, number, tail, k):
         cosines = [unit[n] @ unit[own] for n in best]
         assert [row["similarity"] for row in found[key]] == pytest.approx(cosines, abs=1e-5)
 
+    rivals = [t for t in world.entities[tail_type] if (head, number, t) not in world.edges]
+    ahead = [world.score(head, number, t) > world.score(head, number, tail) for t in rivals]
+    assert found["tail_rank"] == 1 + sum(ahead)
+
     ends = sorted([(head_type, head), (tail_type, tail)])
     between = [
         (h, world.relations[r][0], t)
@@ -81,5 +85,5 @@ def test_the_command_prints_the_evidence_with_labels(tmp_path):
     assert "give all of" in command("pbg-rs", "explain", checkpoint, *triple[:4]).stderr
 
     shutil.rmtree(tmp_path / "graph" / "train")
-    with pytest.raises(UserError, match="made of training edges"):
+    with pytest.raises(UserError, match="train is missing"):
         pbg_rs.load(checkpoint).explain_triple("e1", "r0", "e2")

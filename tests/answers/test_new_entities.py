@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -5,7 +6,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from answers.fabricated import random_world, typed_world
-from support import LEARNED, clustered_triples, make_graph, settings, train, write_rows
+from support import LEARNED, clustered_triples, command, make_graph, settings, train, write_rows
 
 import pbg_rs
 from pbg_rs import UserError
@@ -87,10 +88,27 @@ def test_the_order_and_repeats_of_rows_change_nothing(checkpoint, tmp_path, adde
     assert model.with_entities(added, seed=1).score(HELD_OUT) != scores
 
 
-def test_an_entity_is_placed_through_other_new_ones(checkpoint, tmp_path, caplog):
+def test_an_export_takes_new_entities_and_keeps_them(checkpoint, tmp_path):
+    model = pbg_rs.load(checkpoint)
+    model.export(tmp_path / "old", with_edges=True)
+    grown = pbg_rs.load(tmp_path / "old").with_entities(ADDED)
+    assert grown.score(HELD_OUT) == model.with_entities(ADDED).score(HELD_OUT)
+    grown.export(tmp_path / "grown", with_edges=True)
+    assert pbg_rs.load(tmp_path / "grown").predict(NEW, "r0") == grown.predict(NEW, "r0")
+
+
+def test_a_command_fits_without_importing_torch(checkpoint, added):
+    arguments = "similar", checkpoint, NEW[0], "--new-edges", added, "--json"
+    done = command("pbg-rs", *arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert json.loads(done.stdout) == pbg_rs.load(checkpoint).with_entities(added).similar(NEW[0])
+    imported = {line.split()[-1] for line in done.stderr.splitlines()}
+    assert "numba" in imported and "torch" not in imported
+
+
+def test_an_entity_is_placed_through_other_new_ones(checkpoint, caplog):
     near = [(f"near{n}", "r0", f"e{6 + 12 * i}") for n in range(3) for i in range(6)]
     far = [("far", "r0", f"near{n}") for n in range(3)]
-    rows = write_rows(tmp_path / "new.tsv", [*near, *far, ("lost", "r0", "forgotten")])
+    rows = [*near, *far, ("lost", "r0", "forgotten")]
     model = pbg_rs.load(checkpoint).with_entities(rows)
     best = model.predict("far", "r0", k=3, include_known=True)
     assert {answer["entity"] for answer in best} == {"near0", "near1", "near2"}
@@ -98,7 +116,7 @@ def test_an_entity_is_placed_through_other_new_ones(checkpoint, tmp_path, caplog
     with pytest.raises(UserError, match="'lost' is in no training edge"):
         model.similar("lost")
 
-    later = model.with_entities(write_rows(tmp_path / "later.tsv", [("lost", "r0", "far")]))
+    later = model.with_entities([("lost", "r0", "far")])
     assert later.score(far) == model.score(far) and later.similar("lost")
     assert "far" not in [answer["entity"] for answer in later.predict("lost", "r0", k=200)]
 
@@ -117,9 +135,9 @@ def test_an_untrained_entity_is_fitted_too(tmp_path, added):
 @pytest.mark.parametrize("variant", ["transr", "transd", "kernel_sphere", "hyperplane", "ksr"])
 def test_every_model_learns_the_new_edges(tmp_path, variant):
     world = random_world(variant)
-    world.options = world.options | {"fused": False, "margin": 100}
+    world.options = world.options | {"fused": False}
     rows = [("new", "r0", "e0"), ("new", "r0", "e1")]
-    model = pbg_rs.load(world.write(tmp_path)).with_entities(write_rows(tmp_path / "new", rows))
+    model = pbg_rs.load(world.write(tmp_path)).with_entities(rows)
     ranked = [answer["entity"] for answer in model.predict("new", "r0", k=60, include_known=True)]
     assert ranked.index("e0") + ranked.index("e1") < 20  # 59 by chance
 
@@ -147,7 +165,7 @@ def test_a_type_prefix_gives_the_type_and_stays_in_the_name(tmp_path):
     names = {kind: [f"{kind}::{i}" for i in range(9)] for kind in ("A", "B")}
     world = random_world("transh", names, [("r", "A", "B"), ("r", "B", "B")])
     model = pbg_rs.load(world.write(tmp_path))
-    grown = model.with_entities(write_rows(tmp_path / "new.tsv", [("B::new", "r", "B::0")]))
+    grown = model.with_entities([("B::new", "r", "B::0")])
     assert ("B", "B::new") in exported(grown, tmp_path / "export")
 
 
