@@ -39,7 +39,9 @@ def grow(
         trained.require_finite(rows.vectors, "a new entity's vector")
     grown = copy.copy(trained)
     grown.graph, grown.checkpoint = graph, GrownCheckpoint(trained.checkpoint, graph, fitted)
-    _announce(grown, grown_names, edges, sum(map(len, new.values())))
+    named = _entities_of(graph, edges)
+    lost = {k: np.intersect1d(named[k], grown.checkpoint.untrained.entities[k]) for k in named}
+    _announce(_listing(grown_names, new), _listing(grown_names, lost))
     return grown, grown_names
 
 
@@ -126,17 +128,24 @@ def _entities_of(graph: Graph, edges: Edges) -> dict[str, np.ndarray]:
     return {kind: ends[type_ids == type_id] for type_id, kind in enumerate(graph.counts)}
 
 
-def _announce(grown: Trained, names: Names, edges: Edges, fitted: int) -> None:
-    named, untrained = _entities_of(names.graph, edges), grown.checkpoint.untrained.entities
-    lost = [
-        n for kind in named for n in names.of(kind, np.intersect1d(named[kind], untrained[kind]))
-    ]
-    problem = (
-        f"{len(lost):,} new name(s), such as {min(lost, default='')!r}, have no path of trained "
-        "relations to an entity that the model knows"
-    )
+def _announce(fitted: str, lost: str) -> None:
+    """A misspelt name is a new entity too, so users get to see them."""
     if lost and not fitted:
-        raise UserError(f"{problem}. Check the names, and the order of the columns.")
+        raise UserError(
+            f"No path of trained relations joins the model's entities to {lost}. Check the names, "
+            "and the order of the columns."
+        )
     if lost:
-        logger.warning("%s, and so stay untrained.", problem)
-    logger.info("Fitted %s new entities to %s edges.", f"{fitted:,}", f"{edges.size:,}")
+        logger.warning("No path of trained relations leads to %s. They stay untrained.", lost)
+    logger.info("Fitted %s.", fitted or "nothing, since the edges introduce no entity")
+
+
+def _listing(names: Names, entities: dict[str, np.ndarray]) -> str:
+    """The count of each type, and its first few names."""
+    parts = []
+    for kind, indexes in entities.items():
+        if len(indexes):
+            some = ", ".join(map(repr, names.of(kind, indexes[:3]))) + ", ..." * (len(indexes) > 3)
+            of_type = f" of the type {kind}" * (len(entities) > 1)
+            parts.append(f"{len(indexes):,} new name(s){of_type} ({some})")
+    return " and ".join(parts)

@@ -112,7 +112,7 @@ def test_an_entity_is_placed_through_other_new_ones(checkpoint, caplog):
     model = pbg_rs.load(checkpoint).with_entities(rows)
     best = model.predict("far", "r0", k=3, include_known=True)
     assert {answer["entity"] for answer in best} == {"near0", "near1", "near2"}
-    assert "2 new name(s), such as 'forgotten'" in caplog.text
+    assert "2 new name(s) ('forgotten', 'lost'). They stay untrained" in caplog.text
     with pytest.raises(UserError, match="'lost' is in no training edge"):
         model.similar("lost")
 
@@ -187,7 +187,7 @@ def test_a_checkpoint_of_release_0_1_0_takes_new_entities(tmp_path):
     ("rows", "message"),
     [
         ([("x", "r0", "e1"), ("x", "r9", "e1")], r"new.tsv:2: The graph has no relation 'r9'"),
-        ([("x", "r0", "y")], "no path of trained relations"),
+        ([("x", "r0", "y")], "No path of trained relations"),
         ([("x", "r0", "e1", 1), ("x", "r0", "e2", -1)], "new.tsv:2: New edges must all be true"),
     ],
 )
