@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -109,13 +109,15 @@ class BucketReader:
         signature = self._stored.signature
         if self._columns is None or self._columns.signature != signature:
             with self._parse(raw) as file:
-                columns = [file.get(name) for name in Edges._fields]
+                # Making h5py's Dataset objects would take a third of a small bucket's time.
+                has, names = file.id.links.exists, map(str.encode, Edges._fields)
+                columns: Any = [h5py.h5d.open(file.id, n) if has(n) else None for n in names]
                 shapes = {(0,) if column is None else column.shape for column in columns}
                 if len(shapes) > 1 or len(shape := shapes.pop()) != 1:
                     raise UserError(f"{self._stored.path} needs lhs, rel and rhs, of equal length.")
-                offsets = [shape[0] and c.dtype == np.int64 and c.id.get_offset() for c in columns]
+                offsets = [shape[0] and c.dtype == np.int64 and c.get_offset() for c in columns]
                 plain = offsets if all(offsets) else None
-                self._columns = _Columns(signature, shape[0], plain, WEIGHT in file)
+                self._columns = _Columns(signature, shape[0], plain, has(WEIGHT.encode()))
         return self._columns
 
     def _parse(self, raw: io.FileIO) -> AbstractContextManager[h5py.File]:
