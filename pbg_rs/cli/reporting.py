@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import pbg_rs
+from pbg_rs.cli.evaluating import CandidatesOption, FilterOption
 from pbg_rs.cli.output import CheckpointArgument, JsonFlag, print_json
 
 
@@ -16,16 +17,17 @@ def report(
         str | None,
         Option(help="A split to rank, or a folder of PBG edge files. Default: test, else valid."),
     ] = None,
-    also_known: Annotated[
-        list[Path] | None,
-        Option("--filter", help="Another folder of true edges to filter by; may repeat."),
+    baselines: Annotated[
+        bool, Option(help="Whether to rank by frequency and the neighbour vote too.")
+    ] = True,
+    base_rate: Annotated[
+        float | None, Option(help="The share of true triples, for the reliability diagram.")
     ] = None,
+    also_known: FilterOption = None,
     sample: Annotated[
         int | None, Option(help="Use only this many random edges of each split.")
     ] = None,
-    candidates: Annotated[
-        int | None, Option(help="Rank against this many random entities, not all.")
-    ] = None,
+    candidates: CandidatesOption = None,
     seed: Annotated[int, Option(help="Seeds the samples and the false triples.")] = 0,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace --out even if it is not a report.")
@@ -36,7 +38,9 @@ def report(
     figures = pbg_rs.load(checkpoint).report(
         out,
         split,
-        also_known=[str(path) for path in also_known or ()],
+        baselines=baselines,
+        base_rate=base_rate,
+        also_known=also_known or (),
         sample=sample,
         candidates=candidates,
         seed=seed,

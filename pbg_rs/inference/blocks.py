@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from pbg_rs.inference.scorer import Projected, Scorer
+from pbg_rs.inference.scorer import JointScorer, Projected, Scorer
 from pbg_rs.inference.trained import Trained, group_by, runs
 from pbg_rs.kernels.memory import aligned_rows
 from pbg_rs.machine import usable_cores
@@ -15,6 +15,8 @@ from pbg_rs.storage.edges import Edges
 
 BLOCK_FLOATS = 2**19  # of candidates' vectors, and of scores
 _MERGED_QUERIES = 1024  # few enough that every core gets some
+_FEW_QUERIES = 32
+_MANY_GROUPS = 32  # enough to repay compiling another kernel
 
 Summary = TypeVar("Summary")
 
@@ -62,17 +64,29 @@ def group_queries(trained: Trained, queries: Edges, side: int) -> dict[str, list
 
 
 def _merged(groups: list[Group]) -> list[Group]:
-    """One group for all relations, if they differ only in their queries' projections."""
+    """Fewer groups, where the model allows."""
     scorer, model = groups[0].scorer, groups[0].scorer.model
-    is_shared = model.reciprocal and model.shares_candidates and not model.link_uses_relation
-    if not is_shared or model.has_offset or any(group.scorer.model != model for group in groups):
+    if any(group.scorer.model != model for group in groups):
         return groups
+    is_shared = model.reciprocal and model.shares_candidates and not model.link_uses_relation
+    if is_shared and not model.has_offset:  # the relations differ only in their queries
+        return _joined(scorer, groups)
+    small = [group for group in groups if len(group.places) < _FEW_QUERIES]
+    if not model.fused or len(small) < _MANY_GROUPS:
+        return groups
+    large = [group for group in groups if len(group.places) >= _FEW_QUERIES]
+    return large + _joined(JointScorer([group.scorer for group in small]), small)
+
+
+def _joined(scorer: Scorer, groups: list[Group]) -> list[Group]:
     places = np.concatenate([group.places for group in groups])
     rows = np.concatenate([group.projected.rows for group in groups])
     aligned = aligned_rows(*rows.shape)[:, : rows.shape[1]]
     aligned[:] = rows
+    scorers = np.repeat(np.arange(len(groups)), [len(group.places) for group in groups])
+    projected = Projected(aligned, scorers=scorers)
     spans = [slice(at, at + _MERGED_QUERIES) for at in range(0, len(places), _MERGED_QUERIES)]
-    return [Group(scorer, places[span], Projected(aligned[span])) for span in spans]
+    return [Group(scorer, places[span], projected.take(span)) for span in spans]
 
 
 def scan_groups(

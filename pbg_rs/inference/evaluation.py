@@ -1,15 +1,20 @@
-"""Link prediction on a split: the protocol, and the report."""
+"""Link prediction: which edges are ranked and how, and the figures that come of it."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pbg_rs.errors import UserError
+from pbg_rs.inference.baselines import Baselines
+from pbg_rs.inference.estimates import Estimator
 from pbg_rs.inference.known import are_edges
-from pbg_rs.inference.ranking import FILTERED, RAW, Ranker, metrics
-from pbg_rs.inference.trained import Trained, group_by
+from pbg_rs.inference.ranking import FILTERED, RAW, Ranker, metrics, metrics_by
+from pbg_rs.inference.trained import Trained
 from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.cardinality import fan_out
 from pbg_rs.storage.edges import Edges
@@ -20,70 +25,153 @@ CATEGORIES = ("1-1", "1-N", "N-1", "N-N")
 _MANY = 1.5
 
 
-def check_sampling(sample: int | None, candidates: int | None, seed: int) -> None:
-    bounds = ("sample", sample, 1), ("candidates", candidates, 1), ("seed", seed, 0)
-    for name, value, least in bounds:
-        if value is not None and value < least:
-            raise UserError(f"{name} must be at least {least}, not {value}.")
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    """What is measured. `Embeddings.evaluate` describes the options."""
+
+    split: str = "test"
+    given: Edges | None = None  # a user's own edges, of which `split` is then only the name
+    rows_skipped: int = 0  # of those, for their unknown names
+    relations: Sequence[int] = ()
+    also_known: Sequence[str] = ()
+    sample: int | None = None
+    candidates: int | None = None
+    seed: int = 0
+    k: int = 10
+    baselines: bool = False
+
+    def __post_init__(self) -> None:
+        for name, least in {"sample": 1, "candidates": 1, "seed": 0, "k": 1}.items():
+            if (value := getattr(self, name)) is not None and value < least:
+                raise UserError(f"{name} must be at least {least}, not {value}.")
+        if self.baselines and self.candidates:
+            raise UserError("Baselines rank all entities. Use --sample in place of --candidates.")
 
 
-def evaluate(
-    trained: Trained,
-    split: str = "test",
-    *,
-    also_known: Sequence[str] = (),
-    sample: int | None = None,
-    candidates: int | None = None,
-    seed: int = 0,
-) -> dict[str, Any]:
-    """Rank both ends of a split's edges, or of a `sample` of them.
+class Evaluation:
+    """Both ends of some edges, ranked by a model, and by any others that it is compared with."""
 
-    The rivals are all entities of the right type, or as many random ones as `candidates` says.
-    """
-    check_sampling(sample, candidates, seed)
-    graph, rng = trained.graph, np.random.default_rng(seed)
-    known = trained.checkpoint.edge_folders
-    for name in (split, *also_known):
-        if graph.split(name).resolve() not in map(Path.resolve, known.values()):
-            known[name] = graph.split(name)
-    sampled = sample_edges(graph, graph.split(split), sample, rng)
-    edges, trained_on = sampled, sampled.size
-    if _is_held_out(trained, graph.split(split)):
-        edges = leave_out_trained(graph, sampled, trained.checkpoint.training_folders, split)
-        trained_on = sampled.size - edges.size
-    only = None
-    if candidates is not None:
-        only = {name: _choose(graph.entity_count(name), candidates, rng) for name in graph.counts}
-    ranks = Ranker(graph, edges, known.values()).ranks(trained, only)
+    def __init__(self, trained: Trained, scope: Scope) -> None:
+        self._trained, self._scope, graph = trained, scope, trained.graph
+        self._rng = np.random.default_rng(scope.seed)
+        self._drawn, self._total = self._draw()
+        self._is_held_out = scope.given is not None or _is_held_out(trained, scope.split)
+        self.edges = self._drawn
+        if self._is_held_out:
+            training = trained.checkpoint.training_folders
+            self.edges = leave_out_trained(graph, self._drawn, training, scope.split)
+        splits = [scope.split] * (scope.given is None)
+        self._known = known_folders(trained, [*splits, *scope.also_known])
+        self._ranker = Ranker(graph, self.edges, self._known.values(), scope.given)
+        self._estimator = Estimator(self.edges, scope.k)
+        if scope.baselines and not trained.checkpoint.training_folders:
+            raise UserError("Baselines need the training edges. Export with --with-edges.")
 
-    filtered = ranks[FILTERED]
-    is_many = fan_out(graph, list(known.values())) >= _MANY
-    categories = (2 * is_many[RHS] + is_many[LHS])[edges.rel]
-    return {
-        "filtered": metrics(filtered),
-        "raw": metrics(ranks[RAW]),
-        "by_side": _by_side(filtered),
-        "by_category": {
-            CATEGORIES[category]: _breakdown(filtered[:, rows])
-            for category, rows in group_by(categories)
-        },
-        "by_relation": {
-            graph.relations[relation].name: _breakdown(filtered[:, rows])
-            for relation, rows in group_by(graph.first_namesake[edges.rel])
-        },
-        "protocol": {
-            "split": split,
-            "edges": edges.size,
-            "edges_in_split": graph.edge_count(graph.split(split)),
-            "edges_trained_on": trained_on,
-            "edges_left_out": sampled.size - edges.size,
-            "candidates": "all" if candidates is None else f"{candidates} sampled",
-            "sides": list(SIDES),
-            "ties": "mean rank",
-            "filtered_by": list(known),
-            "checkpoint_version": trained.checkpoint.version,
-        },
-    }
+    @cached_property
+    def _all_ranks(self) -> np.ndarray:
+        return self._rank(self._trained, self._ranker)
+
+    @property
+    def ranks(self) -> np.ndarray:
+        """Filtered, as [side, edge]."""
+        return self._all_ranks[FILTERED]
+
+    def figures(self, rivals: Sequence[tuple[Trained, Ranker]] = ()) -> dict[str, Any]:
+        trained, scope, edges, ranks = self._trained, self._scope, self.edges, self.ranks
+        graph, left_out = trained.graph, self._drawn.size - edges.size
+        is_many = fan_out(graph, list(self._known.values())) >= _MANY
+        categories = (2 * is_many[RHS] + is_many[LHS])[edges.rel]
+        relations = [relation.name for relation in graph.relations]
+        figures: dict[str, Any] = {
+            "filtered": self._estimator.figures(ranks) | metrics(ranks),
+            "raw": metrics(self._all_ranks[RAW]),
+            "by_side": self._by_side(ranks),
+            "by_category": _breakdown(ranks, categories, CATEGORIES),
+            "by_relation": _breakdown(ranks, graph.first_namesake[edges.rel], relations),
+            "protocol": {
+                "split": scope.split,
+                "relation": relations[scope.relations[0]] if scope.relations else None,
+                "edges": edges.size,
+                "edges_in_split": self._total,
+                "edges_trained_on": left_out if self._is_held_out else edges.size,
+                "edges_left_out": left_out,
+                "rows_skipped": scope.rows_skipped,
+                "candidates": f"{scope.candidates} sampled" if scope.candidates else "all",
+                "sides": list(SIDES),
+                "ties": "mean rank",
+                "filtered_by": [*self._known, *[scope.split] * (scope.given is not None)],
+                "checkpoint_version": trained.checkpoint.version,
+            },
+        }
+        if scope.baselines:
+            baselines = Baselines(graph, trained.checkpoint.training_folders).ranks(self._ranker)
+            figures["baselines"] = {name: self._beside(its) for name, its in baselines.items()}
+        if rivals:
+            ranked = [(trained, ranks), *((t, self._rank(t, its)[FILTERED]) for t, its in rivals)]
+            figures["checkpoints"] = [
+                {"checkpoint": str(t.checkpoint.folder), **self._beside(its)} for t, its in ranked
+            ]
+        return figures
+
+    def rival(self, other: Trained, translate: Callable[[Edges], Edges]) -> tuple[Trained, Ranker]:
+        """Another model, ready to rank the same edges. `translate` gives them its numbers."""
+        edges, given, folder = translate(self.edges), self._scope.given, other.checkpoint.folder
+        is_seen = are_edges(other.graph, other.checkpoint.training_folders, edges)
+        if self._is_held_out and is_seen.any():
+            raise UserError(
+                f"{folder} was trained on {is_seen.sum():,} of these {edges.size:,} edges, so the "
+                "comparison would flatter it. Give --split edges that no model was trained on."
+            )
+        known = known_folders(other, self._scope.also_known).values()
+        return other, Ranker(
+            other.graph, edges, known, edges if given is None else translate(given)
+        )
+
+    def _draw(self) -> tuple[Edges, int]:
+        """The edges to rank, and how many there were to draw from."""
+        graph, scope = self._trained.graph, self._scope
+        if scope.given is None and not scope.relations:
+            folder = graph.split(scope.split)
+            return sample_edges(graph, folder, scope.sample, self._rng), graph.edge_count(folder)
+        pieces = (
+            graph.stream_edges(graph.split(scope.split)) if scope.given is None else [scope.given]
+        )
+        wanted = scope.relations or range(len(graph.relations))
+        edges = Edges.concatenate(piece.take(np.isin(piece.rel, wanted)) for piece in pieces)
+        if edges.size == 0:
+            which = f" of {graph.relations[wanted[0]].name!r}" if scope.relations else ""
+            raise UserError(f"{scope.split} has no true edges{which} to rank.")
+        return edges.take(_choose(edges.size, scope.sample or edges.size, self._rng)), edges.size
+
+    def _rank(self, trained: Trained, ranker: Ranker) -> np.ndarray:
+        graph, rng = trained.graph, copy.deepcopy(self._rng)  # each model meets the same sample
+        if (count := self._scope.candidates) is None:
+            return ranker.ranks(trained)
+        only = {name: _choose(graph.entity_count(name), count, rng) for name in graph.counts}
+        return ranker.ranks(trained, only)
+
+    def _by_side(self, ranks: np.ndarray) -> dict[str, Any]:
+        return {
+            name: Estimator(self.edges, self._scope.k, [side]).figures(ranks) | metrics(ranks[side])
+            for name, side in SIDES.items()
+        }
+
+    def _beside(self, ranks: np.ndarray) -> dict[str, Any]:
+        return {
+            **self._estimator.figures(ranks),
+            **metrics(ranks),
+            "by_side": self._by_side(ranks),
+            "difference": self._estimator.differences(ranks, self.ranks),
+        }
+
+
+def known_folders(trained: Trained, more: Sequence[str]) -> dict[str, Path]:
+    """The checkpoint's folders of true edges, and these splits or folders, each once."""
+    known = dict(trained.checkpoint.edge_folders)
+    for name in more:
+        if (folder := trained.graph.split(name)).resolve() not in map(Path.resolve, known.values()):
+            known[name] = folder
+    return known
 
 
 def leave_out_trained(graph: Graph, edges: Edges, training: Sequence[Path], split: str) -> Edges:
@@ -97,8 +185,9 @@ def leave_out_trained(graph: Graph, edges: Edges, training: Sequence[Path], spli
     return unseen
 
 
-def _is_held_out(trained: Trained, folder: Path) -> bool:
+def _is_held_out(trained: Trained, split: str) -> bool:
     """A user may ask for the training edges themselves, to see how well the model fits them."""
+    folder = trained.graph.split(split)
     training = map(Path.resolve, trained.checkpoint.training_folders)
     return trained.graph.split_name(folder) in ("valid", "test") or folder.resolve() not in training
 
@@ -120,9 +209,10 @@ def _choose(total: int, count: int, rng: np.random.Generator) -> np.ndarray:
     return np.arange(total) if count >= total else np.sort(rng.choice(total, count, replace=False))
 
 
-def _by_side(ranks: np.ndarray) -> dict[str, dict[str, float]]:
-    return {name: metrics(ranks[side]) for name, side in SIDES.items()}
-
-
-def _breakdown(ranks: np.ndarray) -> dict[str, Any]:
-    return {"edges": ranks.shape[1], **metrics(ranks), **_by_side(ranks)}
+def _breakdown(ranks: np.ndarray, groups: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
+    numbers, sizes = np.unique(groups, return_counts=True)
+    parts = (metrics_by(groups, part) for part in (ranks, ranks[LHS], ranks[RHS]))
+    return {
+        names[number]: {"edges": size, **both, "head": head, "tail": tail}
+        for number, size, both, head, tail in zip(numbers, sizes.tolist(), *parts, strict=True)
+    }

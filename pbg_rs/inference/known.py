@@ -9,7 +9,7 @@ import numpy as np
 
 from pbg_rs.sides import RHS
 from pbg_rs.storage.cardinality import distinct
-from pbg_rs.storage.edges import ENTITY_BITS, ENTITY_MASK, Bucket, Edges
+from pbg_rs.storage.edges import ENTITY_BITS, ENTITY_MASK, Edges
 from pbg_rs.storage.graph import Graph
 
 _SIEVE_SIZE = 2**22 - 3  # a prime
@@ -24,14 +24,38 @@ class KnownAnswers(NamedTuple):
 
     def pairs(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each answer to these queries, after the place of its query among them."""
-        starts, stops = self.spans[queries].T
-        rows = np.repeat(np.arange(len(queries)), stops - starts)
-        return rows, self.entities[np.arange(len(rows)) + (stops - np.cumsum(stops - starts))[rows]]
+        return _gather(self.entities, *self.spans[queries].T)
 
 
-def known_answers(graph: Graph, folders: Iterable[Path], queries: Edges, side: int) -> KnownAnswers:
-    """For each query, the entities on `side` that complete it to an edge of the folders."""
-    slots, pairs = _find_answers(graph, folders, queries, side)
+class Places:
+    """Where each number from 0 on occurs in an array."""
+
+    def __init__(self, numbers: np.ndarray, count: int = 0) -> None:
+        self._places = np.argsort(numbers)
+        self._bounds = np.cumsum(np.r_[0, np.bincount(numbers, minlength=count)])
+
+    @property
+    def firsts(self) -> np.ndarray:
+        """One place for each number, if all occur."""
+        return self._places[self._bounds[:-1]]
+
+    def __call__(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each place of these numbers, after the place of its number among them."""
+        return _gather(self._places, self._bounds[numbers], self._bounds[numbers + 1])
+
+
+def _gather(
+    values: np.ndarray, starts: np.ndarray, stops: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    spans = np.repeat(np.arange(len(starts)), stops - starts)
+    return spans, values[np.arange(len(spans)) + (stops - np.cumsum(stops - starts))[spans]]
+
+
+def known_answers(
+    graph: Graph, folders: Iterable[Path], queries: Edges, side: int, more: Edges | None = None
+) -> KnownAnswers:
+    """For each query, the entities on `side` that make it an edge of the folders or of `more`."""
+    slots, pairs = _find_answers(graph, folders, queries, side, more)
     spans = np.searchsorted(pairs >> ENTITY_BITS, np.stack([slots, slots + 1], axis=1))
     return KnownAnswers(spans, pairs & ENTITY_MASK)
 
@@ -44,7 +68,7 @@ def are_edges(graph: Graph, folders: Iterable[Path], triples: Edges) -> np.ndarr
 
 
 def _find_answers(
-    graph: Graph, folders: Iterable[Path], queries: Edges, side: int
+    graph: Graph, folders: Iterable[Path], queries: Edges, side: int, more: Edges | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """A slot for each query, which equal ones share; and each (slot, answer) as a number, sorted.
 
@@ -59,19 +83,19 @@ def _find_answers(
     buckets = [bucket for bucket in graph.buckets if bucket[given] in partitions]
     is_asked = np.bincount(queries.rel, minlength=len(graph.relations)) > 0
 
-    def answers_in(bucket: Bucket, edges: Edges) -> np.ndarray:
-        edges = graph.by_index(bucket, edges.take(np.flatnonzero(is_asked[edges.rel])))
+    def answers_in(edges: Edges) -> np.ndarray:
         edges = edges.take(np.flatnonzero(sieve[edges.keys(given) % _SIEVE_SIZE]))
         edge_keys = edges.keys(given)
         slots = np.minimum(np.searchsorted(keys, edge_keys), len(keys) - 1)
         return (slots << ENTITY_BITS | edges.entities(side))[keys[slots] == edge_keys]
 
     found = [
-        answers_in(bucket, edges)
+        answers_in(graph.by_index(bucket, edges.take(np.flatnonzero(is_asked[edges.rel]))))
         for folder, bucket in itertools.product(folders, buckets)
         for edges in graph.bucket_pieces(folder, bucket)
     ]
-    return slot_of_query, distinct(np.concatenate([keys[:0], *found]))
+    found.append(keys[:0] if more is None else answers_in(more))
+    return slot_of_query, distinct(np.concatenate(found))
 
 
 def _partitions_of(graph: Graph, queries: Edges, side: int) -> set[int]:

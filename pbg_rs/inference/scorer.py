@@ -1,12 +1,14 @@
 """One relation's score, on NumPy arrays, in compiled code where the model has it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pbg_rs.kernels.fused import FusedModel
 from pbg_rs.kernels.memory import aligned_rows
-from pbg_rs.kernels.scoring import project_rows, score_rows
+from pbg_rs.kernels.scoring import project_rows, score_relations, score_rows
+from pbg_rs.kernels.simd.lanes import LANES
 from pbg_rs.models.base import Model, Parameters
 from pbg_rs.sides import RHS
 
@@ -16,10 +18,10 @@ class Projected(NamedTuple):
 
     rows: np.ndarray
     offsets: np.ndarray | None = None
+    scorers: np.ndarray | None = None  # for a `JointScorer`: the place of each row's own
 
     def take(self, selection: slice | np.ndarray) -> "Projected":
-        offsets = None if self.offsets is None else self.offsets[selection]
-        return Projected(self.rows[selection], offsets)
+        return Projected._make(None if part is None else part[selection] for part in self)
 
 
 class Scorer:
@@ -52,10 +54,7 @@ class Scorer:
     def _project(self, side: int, entities: np.ndarray) -> Projected:
         if fused := self.model.fused:
             rows = aligned_rows(len(entities), fused.width, zeroed=False)
-            # One array type, so one compiled variant.
-            entities = np.ascontiguousarray(entities, np.float32).view()
-            entities.flags.writeable = False
-            project_rows(fused, self._packed, side, entities, rows)
+            project_rows(fused, self._packed, side, _read_only(entities), rows)
             return Projected(rows)
         # BLAS rounds differently for each shape of block. In float64 that stays out of the result.
         precise = self.model.project(self.parameters, side, entities.astype(np.float64))
@@ -91,3 +90,32 @@ class Scorer:
         if queries.offsets is not None and candidates.offsets is not None:
             offsets = queries.offsets[:, None] + candidates.offsets.reshape(-1, count)
         return np.ascontiguousarray(model.link(self.parameters, scores, offsets), np.float32)
+
+
+class JointScorer(Scorer):
+    """For the queries of several scorers of one fused model. It projects candidates a few at a
+    time, as it scores them: with few queries to a relation, writing them out costs the most."""
+
+    def __init__(self, scorers: Sequence[Scorer]) -> None:
+        self.model, self.side = scorers[0].model, scorers[0].side
+        self._packed = np.concatenate([scorer._packed for scorer in scorers])
+
+    def candidates(self, entities: np.ndarray) -> Projected:
+        return Projected(_read_only(entities))
+
+    def all_pairs(self, queries: Projected, candidates: Projected) -> np.ndarray:
+        fused, rows, entities = self.model.fused, queries.rows, candidates.rows
+        assert fused is not None and queries.scorers is not None
+        scores = np.empty((len(rows), len(entities)), np.float32)
+        few = aligned_rows(2 * LANES, fused.width)
+        score_relations(
+            fused, self._packed, queries.scorers, self.side, rows, entities, few, scores
+        )
+        return scores
+
+
+def _read_only(entities: np.ndarray) -> np.ndarray:
+    """One array type, so one compiled variant."""
+    entities = np.ascontiguousarray(entities, np.float32).view()
+    entities.flags.writeable = False
+    return entities

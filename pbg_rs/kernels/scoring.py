@@ -4,6 +4,8 @@ Every score goes through the same additions in the same order, so equal vectors 
 whether they are scored as a pair or anywhere in a block.
 """
 
+import inspect
+
 import numpy as np
 
 from pbg_rs.kernels.compiling import inlined, kernel, specialized_kernel
@@ -99,7 +101,7 @@ def score_rows(
         width,
         (tiled, count),
         row("scores", out, 0, count),
-        count,
+        out.strides[0] // out.itemsize,
     )
     for q in range(len(queries)):
         query, first = (
@@ -113,31 +115,63 @@ def score_rows(
         link_pairs(model, parameters, query, first, scores, scores)
 
 
+# As kernels call them.
+_project_rows, _score_rows = inspect.unwrap(project_rows), inspect.unwrap(score_rows)
+
+
+@specialized_kernel
+def score_relations(
+    model: FusedModel,
+    relations: np.ndarray,
+    numbers: np.ndarray,
+    side: int,
+    queries: np.ndarray,
+    entities: np.ndarray,
+    projected: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """out[q, c] scores query q with entity c under relation `numbers[q]`.
+
+    As many entities as `projected` has rows stay in the cache, while the relations pass by.
+    """
+    for start in range(0, len(entities), len(projected)):
+        columns, first = slice(start, start + len(projected)), 0
+        for stop in range(1, len(numbers) + 1):
+            if stop == len(numbers) or numbers[stop] != numbers[first]:
+                relation = relations[numbers[first] :]
+                _project_rows(model, relation, side, entities[columns], projected)
+                scores = out[first:stop, columns]
+                _score_rows(model, relation, queries[first:stop], projected, 0, scores)
+                first = stop
+
+
 @kernel
 def count_ahead(
     scores: np.ndarray,
     candidates: np.ndarray,
+    rows: np.ndarray,
     truths: np.ndarray,
     true_scores: np.ndarray,
     known_spans: np.ndarray,
     known: np.ndarray,
     ahead: np.ndarray,
 ) -> None:
-    """ahead[q] = (raw, filtered) halves: 2 for each better candidate, and 1 for each tie.
+    """ahead[e] = (raw, filtered) halves: 2 for each better candidate, and 1 for each tie.
 
-    `candidates` ascend, and so do each query's answers, `known[start:stop]` by its span.
+    Edge e's query has the scores in `rows[e]`. `candidates` ascend, and so do the query's answers,
+    `known[start:stop]` by the edge's span.
     """
-    for q in range(len(scores)):
-        true_score, count = true_scores[q], len(candidates)
+    for e, q in enumerate(rows):
+        true_score, count = true_scores[e], len(candidates)
         # A block is small enough for this sum to be exact.
         halves = count + int(total(np.sign(row("scores", scores, q, count) - true_score)))
-        own = _halves_of(truths[q], scores[q], candidates, true_score)
-        answers = known[known_spans[q, 0] : known_spans[q, 1]]
+        own = _halves_of(truths[e], scores[q], candidates, true_score)
+        answers = known[known_spans[e, 0] : known_spans[e, 1]]
         others = 0
         for i in range(find(answers, candidates[0]), find(answers, candidates[-1] + 1)):
-            if answers[i] != truths[q]:
+            if answers[i] != truths[e]:
                 others += _halves_of(answers[i], scores[q], candidates, true_score)
-        ahead[q, 0], ahead[q, 1] = halves - own, halves - own - others
+        ahead[e, 0], ahead[e, 1] = halves - own, halves - own - others
 
 
 @inlined

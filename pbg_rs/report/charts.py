@@ -101,6 +101,14 @@ def score_against_margin(axes: Axes, pairs: Pairs) -> None:
     axes.set(xlabel="f(true)", ylabel="f(false) − f(true)")
 
 
+@_chart
+def reliability(axes: Axes, bins: list[dict[str, float]]) -> None:
+    axes.plot([0, 1], [0, 1], color=_GREY, linestyle=":", label="perfect")
+    points = ([part[key] for part in bins] for key in ("probability", "true"))
+    axes.plot(*points, color=_BLUE, marker="o", markersize=4, label="this model")
+    axes.set(xlabel="probability given", ylabel="share that is true")
+
+
 def _plot_epochs(axes: Axes, curves: Curves, values: dict[int, float], colour: str) -> None:
     marker = "o" if len(values) <= 40 else ""
     axes.plot(list(values), list(values.values()), color=colour, marker=marker, markersize=3)

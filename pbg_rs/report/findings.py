@@ -1,31 +1,18 @@
 """What a report has to say: each part that the checkpoint allows, and why it lacks the others."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pbg_rs.errors import UserError
+from pbg_rs.inference.calibration import Calibration
 from pbg_rs.inference.classification import classify, read_labelled
-from pbg_rs.inference.evaluation import check_sampling, evaluate
+from pbg_rs.inference.evaluation import Evaluation, Scope
 from pbg_rs.inference.trained import Trained
 from pbg_rs.report.curves import Curves, read_curves
 from pbg_rs.report.pairs import Pairs, score_pairs
 
 _HOW_TO_SPLIT = "Import the graph with --valid and --test, or with their -fraction options."
-
-
-@dataclass(frozen=True)
-class Scope:
-    """Which edges and entities are measured. The fields mean what they do to `evaluate`."""
-
-    split: str | None
-    also_known: Sequence[str]
-    sample: int | None
-    candidates: int | None
-    seed: int
-
-    def __post_init__(self) -> None:
-        check_sampling(self.sample, self.candidates, self.seed)
 
 
 @dataclass
@@ -34,6 +21,7 @@ class Findings:
     evaluation: dict[str, Any] | None = None
     pairs: Pairs | None = None
     classification: dict[str, Any] | None = None
+    probabilities: dict[str, Any] | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # the reason, by part
 
     def figures(self) -> dict[str, Any]:
@@ -41,17 +29,26 @@ class Findings:
             "link_prediction": self.evaluation,
             "score_distributions": self.pairs.figures() if self.pairs else None,
             "triple_classification": self.classification,
+            "probabilities": self.probabilities,
             "left_out": self.left_out,
         }
 
 
-def examine(trained: Trained, scope: Scope) -> Findings:
+def examine(trained: Trained, scope: Scope, base_rate: float | None) -> Findings:
+    """If the scope names no split, test is ranked, or else valid."""
     graph, found = trained.graph, Findings()
     held_out: list[str] = [
         name
         for name in ("test", "valid")
         if name in graph.splits and graph.edge_count(graph.splits[name])
     ]
+
+    try:
+        found.probabilities = _reliability(trained, base_rate, held_out)
+    except UserError as error:
+        if base_rate is not None:
+            raise
+        found.left_out["probabilities"] = str(error)
 
     found.curves = read_curves(trained.checkpoint)
     if found.curves is None:
@@ -67,14 +64,7 @@ def examine(trained: Trained, scope: Scope) -> Findings:
             "folder of PBG edge files."
         )
     else:
-        found.evaluation = evaluate(
-            trained,
-            split,
-            also_known=scope.also_known,
-            sample=scope.sample,
-            candidates=scope.candidates,
-            seed=scope.seed,
-        )
+        found.evaluation = Evaluation(trained, replace(scope, split=split)).figures()
 
     found.pairs = _pairs(trained, scope, "valid" if "valid" in held_out else split)
     if found.pairs is None:
@@ -91,6 +81,20 @@ def examine(trained: Trained, scope: Scope) -> Findings:
         given = {name: read_labelled(graph, name, scope.sample, scope.seed) for name in held_out}
         found.classification = classify(trained, given, scope.seed)
     return found
+
+
+def _reliability(trained: Trained, base_rate: float | None, held_out: list[str]) -> dict[str, Any]:
+    """If both splits have labelled triples, their own share of true ones is the default."""
+    if len(held_out) < 2:
+        raise UserError(
+            f"Probabilities are fitted on valid edges and judged on test edges. {_HOW_TO_SPLIT}"
+        )
+    graph = trained.graph
+    is_labelled = graph.false_splits.keys() >= {"valid", "test"}
+    if base_rate is None and is_labelled:
+        true, false = (graph.edge_count(s["test"]) for s in (graph.splits, graph.false_splits))
+        base_rate = true / (true + false)
+    return {**Calibration(trained, base_rate).reliability("test"), "labelled": is_labelled}
 
 
 def _pairs(trained: Trained, scope: Scope, split: str | None) -> Pairs | None:

@@ -8,9 +8,10 @@ from typing import Any
 
 import jinja2
 
+from pbg_rs.inference.evaluation import Scope
 from pbg_rs.inference.trained import Trained
 from pbg_rs.report import charts
-from pbg_rs.report.findings import Findings, Scope
+from pbg_rs.report.findings import Findings
 
 _MOST_RELATIONS = 5000  # in a table; a browser labours over more
 _MOST_ITEMS = 5  # of a setting that is a list

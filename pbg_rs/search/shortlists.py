@@ -88,7 +88,7 @@ def cell_count(candidates: int) -> int:
 
 def _space(scorer: Scorer, projected: Projected) -> np.ndarray:
     """The vectors that FAISS compares. Only a dot product can take in a candidate's offset."""
-    model, (rows, offsets) = scorer.model, projected
+    model, rows, offsets = scorer.model, projected.rows, projected.offsets
     if model.fused:  # its projections may have padding inside them
         return rows[:, : model.fused.metric.width + model.has_offset]
     width = len(model.project(scorer.parameters, scorer.side, np.ones(model.dimension)))

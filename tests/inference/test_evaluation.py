@@ -1,10 +1,13 @@
+import csv
 import json
 import shutil
 from collections import defaultdict
 
 import h5py
 import numpy as np
+import pyarrow as pa
 import pytest
+from answers.fabricated import random_world
 from formulas import transh
 from support import (
     clustered_triples,
@@ -14,6 +17,7 @@ from support import (
     settings,
     stored_arrays,
     train,
+    write_rows,
 )
 from torchbiggraph import config as pbg_config
 from torchbiggraph import eval as pbg_eval
@@ -64,14 +68,18 @@ def summary(ranks):
     return pytest.approx({"mrr": (1 / ranks).mean(), "mean_rank": ranks.mean(), **hits})
 
 
+def plain(figures):
+    return {key: figures[key] for key in ("mrr", "mean_rank", "hits@1", "hits@3", "hits@10")}
+
+
 def test_the_report_is_what_a_naive_loop_gives(run):
     report = json.loads(command("pbg-rs", "eval", run / "model", "--json", cwd="/").stdout)
     ranks = naive_ranks(run)
     everything = [pair for pairs in ranks.values() for pair in pairs]
     assert report["raw"] == summary([raw for raw, _ in everything])
-    assert report["filtered"] == summary([filtered for _, filtered in everything])
+    assert plain(report["filtered"]) == summary([filtered for _, filtered in everything])
     heads = [pair[1] for (_, side), pairs in ranks.items() if side == "head" for pair in pairs]
-    assert report["by_side"]["head"] == summary(heads)
+    assert plain(report["by_side"]["head"]) == summary(heads)
     for relation, side in ranks:
         assert report["by_relation"][relation][side] == summary(
             [f for _, f in ranks[relation, side]]
@@ -97,6 +105,76 @@ def test_any_block_size_gives_the_same_ranks(run):
     ranker = Ranker(trained.graph, edges, trained.graph.splits.values())
     for block_floats in (1, 150, 1000):
         np.testing.assert_equal(ranker.ranks(trained, None, block_floats), ranker.ranks(trained))
+
+
+def test_relations_that_are_scored_together_get_the_same_ranks(tmp_path, monkeypatch):
+    relations = [(f"r{i}", "all", "all") for i in range(40)]
+    trained = Trained(random_world(relations=relations, edges=200).write(tmp_path))
+    folders = trained.checkpoint.training_folders
+    ranker = Ranker(trained.graph, Edges.concatenate(trained.graph.stream_edges(*folders)), folders)
+    together = ranker.ranks(trained)
+    monkeypatch.setattr("pbg_rs.inference.blocks._MANY_GROUPS", 41)
+    np.testing.assert_equal(together, ranker.ranks(trained))
+
+
+def test_one_relation_alone_gets_its_own_figures(run):
+    model = pbg_rs.load(run / "model")
+    alone, expected = model.evaluate(relation="r1"), model.evaluate()["by_relation"]["r1"]
+    assert alone["by_relation"] == {"r1": expected} and plain(alone["filtered"]) == plain(expected)
+    assert model.evaluate(relation="r1", sample=5)["protocol"]["edges"] == 5
+
+
+def test_each_edges_ranks_are_written_with_its_names(run, tmp_path):
+    out = tmp_path / "ranks.tsv"
+    printed = command("pbg-rs", "eval", run / "model", "--ranks", out, "--baselines").stdout
+    assert "neighbours" in printed and "recall@10" in printed
+    rows = list(csv.DictReader(out.read_text().splitlines(), delimiter="\t"))
+    rows.sort(key=lambda row: TRIPLES.index((row["head"], row["relation"], row["tail"])))
+    for (relation, side), pairs in naive_ranks(run).items():
+        written = [float(row[f"{side}_rank"]) for row in rows if row["relation"] == relation]
+        assert written == [filtered for _, filtered in pairs]
+    with pytest.raises(UserError, match="--overwrite"):
+        pbg_rs.load(run / "model").evaluate(ranks=out)
+
+
+def test_later_edges_are_ranked_as_a_split_of_them_would_be(run, tmp_path):
+    model = pbg_rs.load(run / "model")
+    test = TRIPLES[: len(TRIPLES) // 10]
+    rows = [*test, test[0], TRIPLES[-1], ("e1", "r0", "newcomer")]
+    later, split = model.evaluate(write_rows(tmp_path / "later.tsv", rows)), model.evaluate()
+    assert later["filtered"] == split["filtered"]
+    assert (later["protocol"]["edges_left_out"], later["protocol"]["rows_skipped"]) == (1, 1)
+
+
+def test_later_edges_filter_each_other(run):
+    model = pbg_rs.load(run / "model")
+    tails = [answer["entity"] for answer in model.predict("e3", "r0", k=4, include_self=True)]
+    later = pa.table({"head": ["e3"] * 3, "relation": ["r0"] * 3, "tail": tails[3:] + tails[:2]})
+    report = model.evaluate(later, k=3, ranks=True)
+    assert report["ranks"]["tail_rank"].to_pylist() == [2, 1, 1]
+    assert report["by_side"]["tail"]["recall@3"] == pytest.approx(2 / 3)
+
+
+def test_checkpoints_are_compared_on_the_same_edges(run, tmp_path):
+    other = make_graph(tmp_path, TRIPLES, partitions=2)
+    rival = train(settings(other, tmp_path / "model", num_epochs=1))
+    printed = command("pbg-rs", "eval", run / "model", rival, "--json").stdout
+    first, second = json.loads(printed)["checkpoints"]
+    alone = pbg_rs.load(rival).evaluate()["filtered"]
+    assert second["checkpoint"] == str(rival) and alone.items() <= second.items()
+    assert second["difference"]["mrr"] == pytest.approx(alone["mrr"] - first["mrr"])
+    assert second["difference"]["mrr_interval"][1] < 0
+
+
+def test_a_rival_that_saw_the_edges_or_lacks_their_names_is_refused(run, tmp_path):
+    model = pbg_rs.load(run / "model")
+    for name, triples, message in (
+        ("saw", TRIPLES[::-1], "would flatter it"),
+        ("lacks", clustered_triples(), "cannot rank the same edges.*'owns'"),
+    ):
+        rival = train(settings(make_graph(tmp_path / name, triples), tmp_path / name / "model"))
+        with pytest.raises(UserError, match=message):
+            model.evaluate(against=rival)
 
 
 def overwritten(run, tmp_path, rows, value):
@@ -136,6 +214,10 @@ def test_mistakes_are_named(run):
         pbg_rs.load(run)
     with pytest.raises(UserError, match="Did you mean 'valid'"):
         pbg_rs.load(run / "model").evaluate("vlid")
+    with pytest.raises(UserError, match="Did you mean 'owns'"):
+        pbg_rs.load(run / "model").evaluate(relation="own")
+    with pytest.raises(UserError, match="Baselines rank all entities"):
+        pbg_rs.load(run / "model").evaluate(baselines=True, candidates=9)
 
 
 def test_a_checkpoint_reads_its_own_graph_or_none(graph, tmp_path):

@@ -91,14 +91,14 @@ def model(graph, tmp_path_factory):
 def no_charts(monkeypatch):
     """Drawing takes most of a report's time."""
     blank = f"data:image/svg+xml;base64,{base64.b64encode(b'<svg/>').decode()}"
-    for chart in ("loss", "valid_mrr", "scores", "margins", "score_against_margin"):
+    for chart in ("loss", "valid_mrr", "scores", "margins", "score_against_margin", "reliability"):
         monkeypatch.setattr(f"pbg_rs.report.charts.{chart}", lambda _: blank)
 
 
 def test_the_command_writes_a_page_with_the_figures_of_eval_and_classify(model, tmp_path):
     figures = json.loads(command("pbg-rs", "report", model, "--json", cwd=tmp_path).stdout)
     page, loaded = Page(tmp_path / "report.html"), pbg_rs.load(model)
-    ranked, classified = loaded.evaluate(), loaded.classify()
+    ranked, classified = loaded.evaluate(baselines=True), loaded.classify()
     assert (figures["link_prediction"], figures["triple_classification"]) == (ranked, classified)
     assert figures["left_out"] == {} and "ampled" not in page.text
     assert f"MRR{ranked['filtered']['mrr']:.3f}filtered, test" in page.text
@@ -110,6 +110,13 @@ def test_the_command_writes_a_page_with_the_figures_of_eval_and_classify(model, 
     assert page.column("accuracy", "Accuracy") == {
         name: f"{row['accuracy']:.3f}" for name, row in classified["by_relation"].items()
     }
+    low, high = ranked["baselines"]["neighbours"]["difference"]["mrr_interval"]
+    assert page.column("differences", "MRR")["Neighbours"].endswith(f"({low:+.3f} to {high:+.3f})")
+    assert list(page.column("estimates", "MRR")) == ["This model", "Frequency", "Neighbours"]
+    assert list(page.column("reliability", "Share that is true").values()) == [
+        f"{part['true']:.3f}" for part in figures["probabilities"]["bins"]
+    ]
+    assert "perfect" in page.charts["Reliability"]
 
     _, best = max((r["valid"]["mrr"], r["epoch"]) for r in epoch_records(model) if "valid" in r)
     assert f"best: epoch {best}" in page.charts["Validation"]
@@ -177,7 +184,7 @@ def test_names_are_shown_as_they_are_and_never_run(tmp_path):
     _, page = report(checkpoint, tmp_path, str(checkpoint.parent / "graph" / "train"))
     assert set(page.column("by-relation", "MRR")) == {*HOSTILE, r"bell\x07 \u202eback \ud800"}
     assert not page.tags & {"script", "u"} and "<u>$^$/model" in page.text
-    assert len(page.addresses) == len(page.charts) + 5  # and the links to the sections
+    assert len(page.addresses) == len(page.charts) + 6  # and the links to the sections
 
 
 def test_a_collapsed_model_is_drawn(tmp_path):
@@ -190,7 +197,7 @@ def test_a_collapsed_model_is_drawn(tmp_path):
 def test_a_checkpoint_of_pbg_alone_without_edges_says_what_it_lacks(tmp_path):
     save_random_model(tmp_path, ["diagonal"])
     figures, page = report(tmp_path, tmp_path)
-    assert len(figures["left_out"]) == 4 and "diagonal" in page.text
+    assert len(figures["left_out"]) == 5 and "diagonal" in page.text
     assert all(reason in page.text for reason in figures["left_out"].values())
 
 
@@ -200,7 +207,7 @@ def test_one_held_out_split_is_enough_for_all_but_classification(has, lacks, tmp
     figures, page = report(checkpoint, tmp_path)
     assert figures["link_prediction"]["protocol"]["split"] == has
     assert figures["score_distributions"]["split"] == has
-    assert list(figures["left_out"]) == ["triple_classification"]
+    assert list(figures["left_out"]) == ["probabilities", "triple_classification"]
     assert f"has no {lacks} edges" in page.text and "No validation curve" in page.text
 
 
@@ -215,6 +222,7 @@ def test_a_sample_is_labelled_and_keeps_the_share_of_false_triples(tmp_path, no_
     assert figures["link_prediction"] == pbg_rs.load(checkpoint).evaluate(**options)
     assert figures["score_distributions"]["pairs"] == 40
     assert figures["triple_classification"]["triples"] == 60
+    assert figures["probabilities"]["base_rate"] == 2 / 3
     for words in ("Sampled edges", "Sampled candidates", "False triples are labelled"):
         assert words in page.text
 
@@ -255,6 +263,7 @@ def test_a_failed_write_leaves_the_earlier_report(model, tmp_path, monkeypatch, 
         (".", {"overwrite": True}, "not a file"),
         ("file/a/page.html", {}, "not a folder"),
         ("page.html", {"sample": 0}, "sample must be at least 1"),
+        ("page.html", {"base_rate": 5}, "between 0 and 1"),
         ("page.html", {"split": "tset"}, "Did you mean 'test'"),
     ],
 )

@@ -36,9 +36,8 @@ def test_it_gives_the_same_answers(run, caplog):
     model, then = pbg_rs.load(run / "model"), json.loads((run / "answers.json").read_text())
     assert model.score(TRIPLES[1:6]) == about(then["score"])
     assert model.predict("e1", "r0", k=3) == about(then["predict"])
-    assert model.evaluate(str(run / "graph" / "test"))["filtered"] == pytest.approx(
-        then["filtered"]
-    )
+    filtered = model.evaluate(str(run / "graph" / "test"))["filtered"]
+    assert {key: filtered[key] for key in then["filtered"]} == pytest.approx(then["filtered"])
     assert model.score(TRIPLES[:1])[0]["untrained"] == ["head"]
 
     is_ksr = saved_settings(run)["relations"][0]["operator"] == "ksr"  # it was indexed wrongly
