@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 from benchmarks import (
+    bulk,
     epochs,
     example,
     export,
@@ -41,6 +42,7 @@ PARTS = {
     "import": importing,
     "growth": growth,
     "new": new_entities,
+    "bulk": bulk,
     "search": search,
     "export": export,
     "scale": scale,
