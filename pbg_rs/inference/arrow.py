@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from pbg_rs.inference.labels import Labels
 from pbg_rs.inference.names import Names
 from pbg_rs.inference.spelling import Spelling
-from pbg_rs.inference.trained import group_by
 from pbg_rs.storage.edges import Edges
 
 
@@ -34,15 +33,16 @@ def plain_edges(names: Names, table: pa.Table) -> Edges:
     graph, found = names.graph, np.full((3, len(table)), -1)
     coded = table["relation"].combine_chunks().dictionary_encode()
     meant = [names.relations_named.get(text, []) for text in coded.dictionary.to_pylist()]
-    meanings = np.zeros(len(table), np.int64)
+    codes, meanings = coded.indices.to_numpy(), np.zeros(len(table), np.int32)
     # A name is one relation for each pair of types that it joins.
     for attempt in range(max(map(len, meant), default=0)):
         numbers = np.array([own[attempt] if attempt < len(own) else -1 for own in meant])
-        relations = numbers[coded.indices.to_numpy()]
-        type_ids = np.where(relations >= 0, graph.type_ids[:, relations], -1)
+        type_ids = np.where(numbers >= 0, graph.type_ids[:, numbers], -1).astype(np.int32)
+        relations, type_ids = numbers.take(codes), type_ids.take(codes, axis=1)
         lhs, rhs = _indexes(names, table, type_ids)
         fits = (lhs >= 0) & (rhs >= 0)
-        np.copyto(found, (lhs, relations, rhs), where=fits)
+        for column, values in zip(found, (lhs, relations, rhs), strict=True):
+            np.copyto(column, values, where=fits)
         meanings += fits
     found[1, meanings > 1] = -1
     return Edges(*found)
@@ -56,11 +56,11 @@ def _indexes(names: Names, table: pa.Table, type_ids: np.ndarray) -> np.ndarray:
             spelled = np.array([*map(types.index, names.types.values()), -1])
             its_types[spelled[_places(table[role], pa.array(names.types.keys()))] != its_types] = -1
     ends = pa.chunked_array([*table["head"].chunks, *table["tail"].chunks], pa.string())
-    indexes = np.full(len(ends), -1)
-    for type_id, rows in group_by(type_ids.ravel()):
-        if type_id >= 0:
-            asked = ends if len(rows) == len(ends) else ends.take(rows)
-            indexes[rows] = _places(asked, names.arrow[firsts[type_id] : firsts[type_id + 1]])
+    indexes, type_ids = np.full(len(ends), -1, np.int32), type_ids.ravel()
+    for type_id in np.flatnonzero(np.bincount(type_ids + 1)[1:]):
+        rows = type_ids == type_id
+        asked = ends if rows.all() else ends.filter(rows)
+        indexes[rows] = _places(asked, names.arrow[firsts[type_id] : firsts[type_id + 1]])
     return indexes.reshape(2, -1)
 
 

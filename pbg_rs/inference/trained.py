@@ -18,10 +18,10 @@ from pbg_rs.models.metrics import METRICS
 from pbg_rs.models.relations import RelationModels
 from pbg_rs.sides import RHS
 from pbg_rs.storage.checkpoint import Checkpoint, model_file
-from pbg_rs.storage.edges import ENTITY_BITS, ENTITY_MASK, Edges
+from pbg_rs.storage.edges import Edges
 
 _EDGES_AT_ONCE = 2**16
-_EDGES_IN_CACHE = 2**11
+_EDGES_IN_CACHE = 2**12
 _MOST_THREADS = 4  # each holds the vectors of _EDGES_AT_ONCE edges
 
 Items = TypeVar("Items", np.ndarray, list)
@@ -59,8 +59,8 @@ class Trained:
         parameters = self.layout.parameters(self.checkpoint.parameters, relation, side)
         return Scorer(self.layout.model(relation), parameters, side)
 
-    def vectors(self, entity_type: str, indexes: np.ndarray) -> np.ndarray:
-        vectors = self.checkpoint.vectors(entity_type, indexes)
+    def vectors(self, entity_type: str, indexes: np.ndarray, release: bool = True) -> np.ndarray:
+        vectors = self.checkpoint.vectors(entity_type, indexes, release)
         self.require_finite(vectors)
         return vectors
 
@@ -75,38 +75,34 @@ class Trained:
         order = sorted(range(len(names)), key=names.__getitem__)
         return [names[place] for place in order], np.concatenate(pieces)[order]
 
-    def side_vectors(self, edges: Edges, side: int) -> np.ndarray:
+    def side_vectors(self, edges: Edges, side: int, release: bool = True) -> np.ndarray:
         """The embedding of each edge's entity on one side."""
-        vectors, rows = self._distinct_vectors(edges, side)
-        return vectors[rows]
-
-    def _distinct_vectors(self, edges: Edges, side: int) -> tuple[np.ndarray, np.ndarray]:
-        """The embeddings on one side, each once, and every edge's row among them."""
-        keys = self.graph.type_ids[side][edges.rel] << ENTITY_BITS | edges.entities(side)
-        keys, rows = np.unique(keys, return_inverse=True)
-        vectors = np.empty((len(keys), self.config["dimension"]), np.float32)
-        types = list(self.graph.counts)
-        for type_id, run in group_by(keys >> ENTITY_BITS):
-            vectors[run[0] : run[-1] + 1] = self.vectors(types[type_id], keys[run] & ENTITY_MASK)
-        return vectors, rows
+        types, indexes = list(self.graph.counts), edges.entities(side)
+        groups = [*group_by(self.graph.type_ids[side][edges.rel])]
+        if len(groups) == 1:  # which spares a copy
+            return self.vectors(types[groups[0][0]], indexes, release)
+        vectors = np.empty((edges.size, self.config["dimension"]), np.float32)
+        for type_id, rows in groups:
+            vectors[rows] = self.vectors(types[type_id], indexes[rows], release)
+        return vectors
 
     def score_edges(self, edges: Edges, side: int = RHS) -> np.ndarray:
         """Each triple's score. `side` matters only if the model is reciprocal."""
         scores = np.empty(edges.size, np.float32)
+        # Partitions are unmapped after each piece, which then should be large.
+        release = len(self.graph.partitions) > len(self.graph.counts)
 
         def score(places: np.ndarray) -> None:
             part = edges.take(places)
-            anchors, anchor_rows = self._distinct_vectors(part, 1 - side)
-            targets, target_rows = self._distinct_vectors(part, side)
-            for relation, all_rows in group_by(part.rel):
-                scorer = self.scorer(relation, side)
-                for rows in runs(all_rows, _EDGES_IN_CACHE):
-                    queries = scorer.queries(anchors.take(anchor_rows[rows], axis=0))
-                    candidates = scorer.candidates(targets.take(target_rows[rows], axis=0))
-                    scores[places[rows]] = scorer.own_candidates(queries, candidates, each=1)[:, 0]
+            anchors, targets = (self.side_vectors(part, s, release) for s in (1 - side, side))
+            for relation, rows in group_by(part.rel):
+                scorer, run = self.scorer(relation, side), slice(rows[0], rows[-1] + 1)
+                pairs = scorer.queries(anchors[run]), scorer.candidates(targets[run])
+                scores[places[run]] = scorer.own_candidates(*pairs, each=1)[:, 0]
 
+        order = np.argsort(_narrowed(edges.rel), kind="stable")
         with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
-            list(pool.map(score, runs(_stable_order(edges.rel), _EDGES_AT_ONCE)))
+            list(pool.map(score, runs(order, _EDGES_AT_ONCE if release else _EDGES_IN_CACHE)))
         self.require_finite(scores, "a score")
         return scores
 
@@ -131,15 +127,16 @@ def runs(items: Items, size: int) -> list[Items]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def _stable_order(keys: np.ndarray) -> np.ndarray:
+def _narrowed(keys: np.ndarray) -> np.ndarray:
     """NumPy sorts keys of up to 16 bits by radix, ten times as fast."""
     narrowest = np.result_type(*map(np.min_scalar_type, (keys.min(initial=0), keys.max(initial=0))))
-    return np.argsort(keys.astype(narrowest), kind="stable")
+    return keys.astype(narrowest)
 
 
 def group_by(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each distinct key, in ascending order, with the places where it occurs."""
-    order = _stable_order(keys)
+    keys = _narrowed(keys)
+    order = np.argsort(keys, kind="stable")
     for places in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
         if len(places):
             yield int(keys[places[0]]), places

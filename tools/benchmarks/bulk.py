@@ -21,7 +21,7 @@ def measure(options: Options) -> None:
     for verb, factor in (("score", 1), ("predict", 0.1)):
         size = LARGE.scaled(factor * options.scale)
         write_config(verb, generated(Path(f"{verb}_run"), size, options.seed), "transh")
-        train_named(verb, num_epochs=1)
+        train_named(verb, num_epochs=1, num_negatives=8)
         edges = pq.read_table(f"{verb}_run/files/train.parquet")
         edges = edges if verb == "score" else edges.drop_columns("tail")
         for table in (edges[:1000], edges, pa.concat_tables([edges] * 10)):
