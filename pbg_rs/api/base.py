@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from pbg_rs.errors import UserError
+from pbg_rs.errors import UserError, suggest
 from pbg_rs.export.opening import open_model
 from pbg_rs.inference.answers import ROLES, Facts
 from pbg_rs.inference.names import Column, Names, Skipped, TypedName
@@ -65,7 +65,10 @@ class Opened:
         return told
 
     def with_labels(
-        self, *sources: Source | Mapping[Any, str], columns: Sequence[str | int] = ()
+        self,
+        *sources: Source | Mapping[Any, str],
+        columns: Sequence[str | int] = (),
+        entity_type: str | None = None,
     ) -> Self:
         """The same model, with readable labels for its entities and relations.
 
@@ -75,11 +78,15 @@ class Opened:
             sources: Mappings from names to labels, or files or frames with a name and any number
                 of labels on each row.
             columns: The column of the names and that of the labels.
+            entity_type: The type of the names, where several have the same numbers. By default it
+                is the one in a heading such as `film_id`, or else the one that matches best.
         """
 
-        def pairs_of(source: Source | Mapping[Any, str]) -> list[tuple[str, str]]:
+        stated = None if entity_type is None else self._type(entity_type)
+
+        def read(source: Source | Mapping[Any, str]) -> tuple[list[tuple[str, str]], str | None]:
             if isinstance(source, Mapping):
-                return list(zip(as_names(source.keys()), source.values(), strict=True))
+                return list(zip(as_names(source.keys()), source.values(), strict=True)), stated
             table = self._read(source, ["entity", "text"], columns, ragged=True, shares_flags=True)
             if not self._names.among(table["entity"]):
                 advice = " If the names come second, give --columns 2,1."
@@ -87,11 +94,21 @@ class Opened:
                     f"{table.source.name}: no row names an entity or a relation of the graph, and "
                     f"then its label.{advice if self._names.among(table['text']) else ''}"
                 )
-            return list(zip(table["entity"], table["text"], strict=True))
+            headed = self._names.types.get(table.heading_key("entity"))
+            return list(zip(table["entity"], table["text"], strict=True)), stated or headed
 
         labelled = copy.copy(self)
-        labelled._names = self._names.with_labels(map(pairs_of, sources))
+        labelled._names = self._names.with_labels(map(read, sources))
         return labelled
+
+    def _type(self, text: str) -> str:
+        types = self._names.types
+        if text not in types:
+            raise UserError(
+                f"The graph has no entity type {text!r} (it has: "
+                f"{', '.join(self._trained.graph.counts)}).{suggest(text, types)}"
+            )
+        return types[text]
 
     def _facts(
         self, mark_known: bool = False, probabilities: bool = False, base_rate: float | None = None

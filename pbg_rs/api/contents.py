@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pbg_rs.api.base import Opened, as_names, is_one
-from pbg_rs.errors import UserError, suggest
 from pbg_rs.inference.names import TypedName
 from pbg_rs.inference.trained import group_by
 from pbg_rs.results import File, Name
@@ -103,12 +102,3 @@ class Contents(Opened):
 
         model = self._trained, self._names
         return export(*model, Path(out), format, relation, side, with_edges, overwrite)
-
-    def _type(self, text: str) -> str:
-        types = self._names.types
-        if text not in types:
-            raise UserError(
-                f"The graph has no entity type {text!r} (it has: "
-                f"{', '.join(self._trained.graph.counts)}).{suggest(text, types)}"
-            )
-        return types[text]

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pbg_rs.inference.labels import Labels
 from pbg_rs.inference.names import Names
 from pbg_rs.inference.spelling import Spelling
 from pbg_rs.storage.edges import Edges
@@ -19,10 +18,6 @@ class ArrowSpelling(Spelling):
 
     def _entity_names(self, type_ids: np.ndarray, indexes: np.ndarray) -> pa.Array:
         return self.names.arrow.take(_firsts(self.names)[type_ids] + indexes).cast(pa.string())
-
-    def _labels(self, labels: Labels, names: pa.Array) -> pa.Array:
-        coded = names.dictionary_encode()
-        return self.choices([*map(labels.of, coded.dictionary.to_pylist())], coded.indices)
 
 
 def plain_edges(names: Names, table: pa.Table) -> Edges:

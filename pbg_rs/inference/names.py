@@ -4,14 +4,15 @@ import copy
 import functools
 import itertools
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from pbg_rs.errors import UserError, suggest
-from pbg_rs.inference.labels import Labels
+from pbg_rs.inference.labels import Labels, Owner
 from pbg_rs.inference.trained import group_by
 from pbg_rs.storage.edges import Edges
 from pbg_rs.storage.graph import Graph
@@ -72,28 +73,42 @@ class Names:
         for number, relation in enumerate(graph.relations):
             self.relations_named.setdefault(relation.name, []).append(number)
 
-    def with_labels(self, sources: Iterable[Sequence[tuple[str, str]]]) -> "Names":
-        """Each source has pairs of a name and a label.
+    def with_labels(
+        self, sources: Iterable[tuple[Sequence[tuple[str, str]], str | None]]
+    ) -> "Names":
+        """Each source has pairs of a name and a label, and perhaps the type that they are for.
 
-        Where entities and relations are both numbered, a number in a source means the kind whose
-        names the source matches better.
+        Where relations or several entity types are numbered, a number in a source of no type means
+        the kind whose names the source matches best.
         """
-        of_entities: list[tuple[str, str]] = []
-        of_relations: list[tuple[str, str]] = []
-        for pairs in sources:
+        of_entities: list[tuple[Owner, str]] = []
+        of_relations: list[tuple[Owner, str]] = []
+        for pairs, entity_type in sources:
             named = {name for name, _ in pairs}
-            entities, relations = self._search(named).keys(), named & self.relations_named.keys()
-            entity_match = len(entities) / (len(named) + self.graph.entity_total - len(entities))
-            is_of_relations = (
-                len(relations) / len(named | self.relations_named.keys()) > entity_match
-            )
-            clashes = any(map(str.isdecimal, entities & relations))
-            either = [pair for pair in pairs if not (clashes and pair[0].isdecimal())]
-            of_entities += either if is_of_relations else pairs
-            of_relations += pairs if is_of_relations else either
+            kinds: dict[str, list[str | None]] = {  # None for a relation
+                name: [entity.type for entity in found]
+                for name, found in self._search(named).items()
+            }
+            for name in named & self.relations_named.keys():
+                kinds.setdefault(name, []).append(None)
+            best = entity_type or self._best_match(kinds, len(named))
+            is_numbered = any(name.isdecimal() and len(own) > 1 for name, own in kinds.items())
+            for name, label in pairs:
+                is_for_one = entity_type or (is_numbered and name.isdecimal())
+                if best or not is_for_one:
+                    of_entities.append(((best if is_for_one else None, name), label))
+                if not (best and is_for_one):
+                    of_relations.append(((None, name), label))
         labelled = copy.copy(self)
         labelled.labels, labelled.relation_labels = Labels(of_entities), Labels(of_relations)
         return labelled
+
+    def _best_match(self, kinds: Mapping[str, list[str | None]], named: int) -> str | None:
+        """The entity type, or None for the relations, that shares the largest part of its names."""
+        sizes: dict[str | None, int] = {k: self.graph.entity_count(k) for k in self.graph.counts}
+        sizes[None] = len(self.relations_named)
+        shared = Counter(itertools.chain.from_iterable(kinds.values()))
+        return max(sizes, key=lambda kind: shared[kind] / (named + sizes[kind] - shared[kind]))
 
     def among(self, texts: Iterable[str]) -> set[str]:
         """Those that are the names of entities or relations."""
@@ -239,12 +254,12 @@ class Names:
             indirect = {t: indirect[t] for t in indirect if not (found[t] or t.isascii())}
         return found
 
-    def _aliases(self, text: str) -> Sequence[tuple[str | None, str]]:
+    def _aliases(self, text: str) -> Sequence[Owner]:
         """What a text that is no name can stand for, as (type or None, name)."""
         is_typed = isinstance(text, TypedName)
-        if labelled := not is_typed and self.labels.names(text):
-            return [(None, name) for name in labelled]
-        aliases: list[tuple[str | None, str]] = [] if is_typed or text.isascii() else [(None, text)]
+        if labelled := not is_typed and self.labels.owners(text):
+            return labelled
+        aliases: list[Owner] = [] if is_typed or text.isascii() else [(None, text)]
         for spelling, entity_type in self.types.items():
             if spelling and text.startswith(f"{spelling}:"):
                 aliases.append((entity_type, text.removeprefix(f"{spelling}:")))

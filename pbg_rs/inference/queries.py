@@ -78,7 +78,8 @@ def shortlist(
         if not known[text] and skipped:
             skipped.add([text])
         elif not known[text]:
-            raise placed(names.no_entity(text), place, row)
+            advice = " If it is a heading, add --header." if place and row == 0 else ""
+            raise placed(UserError(f"{names.no_entity(text)}{advice}"), place, row)
     return {kind: np.array(sorted(indexes), np.int64) for kind, indexes in by_type.items()}
 
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pbg_rs.inference.labels import Labels
 from pbg_rs.inference.names import Names
 from pbg_rs.inference.trained import group_by
 from pbg_rs.sides import LHS, RHS
-from pbg_rs.storage.edges import Edges
+from pbg_rs.storage.edges import ENTITY_BITS, ENTITY_MASK, Edges
 
 
 class Spelling:
@@ -25,7 +24,7 @@ class Spelling:
         if len(self.graph.counts) > 1:
             columns["type"] = self.choices(list(self.graph.counts), type_ids)
         if self._is_labelled:
-            columns["label"] = self._labels(self.names.labels, columns["entity"])
+            columns["label"] = self._labels(type_ids, indexes)
         return columns
 
     def relations(self, numbers: np.ndarray) -> dict[str, Any]:
@@ -60,5 +59,9 @@ class Spelling:
             names[rows] = self.names.of(types[type_id], indexes[rows])
         return names.tolist()
 
-    def _labels(self, labels: Labels, names: Any) -> Any:
-        return [*map(labels.of, names)]
+    def _labels(self, type_ids: np.ndarray, indexes: np.ndarray) -> Any:
+        keys, codes = np.unique(type_ids << ENTITY_BITS | indexes, return_inverse=True)
+        type_ids, types = keys >> ENTITY_BITS, list(self.graph.counts)
+        names = Spelling._entity_names(self, type_ids, keys & ENTITY_MASK)
+        kinds = Spelling.choices(self, types, type_ids)
+        return self.choices([*map(self.names.labels.of, names, kinds)], codes)

@@ -64,10 +64,40 @@ def import_graph(
 ) -> dict[str, Any]:
     """Write `out`/graph and `out`/config.py, all or nothing, and return a summary.
 
-    `train`, `valid` and `test` are each a path, a data frame, an Arrow table, an array or a list
-    with a row for each edge, or a list of those. With `extend`, `train` may be None.
-    The other arguments are the flags of `pbg-rs import`; `reading` takes those in `ReadOptions`.
-    `model` is transh by default, or the model of the graph that is extended.
+    The summary has the counts, how each input was understood (`sources`), and the `config`'s path.
+
+    Args:
+        train: The training edges: a file, a data frame, an Arrow table, an array or a list with a
+            row for each edge, or a list of those. With `extend` it may be None.
+        out: The run's folder.
+        valid: Validation edges, in the same forms.
+        test: Test edges, in the same forms.
+        model: The model to configure. By default transh, or that of the graph that is extended.
+        partitions: How many to cut the entities into. By default the fewest that fit memory.
+        seed: Fixes the ids, the split and training.
+        valid_fraction: The share of `train` to split off for validation.
+        test_fraction: The share of `train` to split off for testing.
+        holdout_relation: Apply the fractions to this relation alone.
+        extend: An earlier run's folder, to whose graph these edges are added.
+        memory: A cap for the import, in bytes or as in "8GB". By default half of what is free.
+        overwrite: Discard the model and config that `out` holds.
+        columns: Those of head, relation and tail, or of head and tail: names, or positions from 1.
+        type_columns: The columns of the heads' and the tails' types, or "none".
+        label_column: The column that holds 1 or -1, or "none".
+        weight_column: The column of edge weights, or "none". By default one headed `weight`.
+        type_prefix: What ends the type that starts each name: "::" for Gene::7.
+        head_type: The type of every head.
+        tail_type: The type of every tail.
+        relation: The relation of inputs that have no column for it.
+        skip_bad_rows: Count bad rows and go on.
+        separator: What is between a text file's fields. This and the next four are told from the
+            file by default.
+        header: Whether the first row names the columns.
+        quotes: Whether double quotes enclose fields.
+        trim: Whether to strip spaces around fields.
+        comments: Whether a whole row that starts with "# " is a comment.
+        skip: Lines to pass over at the top of each file.
+        encoding: That of text files. The default is UTF-8.
     """
     chosen = choose_columns(columns, type_columns, label=label_column, weight=weight_column)
     options = ReadOptions(chosen, **reading)

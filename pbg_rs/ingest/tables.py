@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from pbg_rs.errors import UserError
 from pbg_rs.ingest import formats
 from pbg_rs.ingest.batches import Batch
-from pbg_rs.ingest.columns import END_TYPES, ENDS, Schema, holds_more_of
+from pbg_rs.ingest.columns import END_TYPES, ENDS, Schema, holds_more_of, key_of
 from pbg_rs.ingest.options import ReadOptions
 from pbg_rs.ingest.source import Source
 
@@ -45,6 +45,10 @@ class FileRows:
 
     def with_column(self, role: str, column: pa.Array) -> "FileRows":
         return FileRows(self.source, self.table.append_column(role, column))
+
+    def heading_key(self, role: str) -> str:
+        """`film` if the role's column is headed film_id or filmId; otherwise empty."""
+        return (key_of(self.source.columns[role]) or "").lower()
 
     def place(self, row: int) -> str:
         """`file:line`, to start a message about a row."""

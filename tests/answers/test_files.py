@@ -91,6 +91,18 @@ class TestLabels:
     def test_a_name_has_any_number(self, model, save, content):
         assert self.labels_of(model.with_labels(save(content))) == ["one", "0", "2"]
 
+    def test_numbered_users_and_films_keep_their_own(self, tmp_path, save):
+        names = {"user": [*"012"], "film": [*"012345"]}
+        model = pbg_rs.load(random_world("transh", names, [("0", "user", "film")]).write(tmp_path))
+        rows = [f"{n},Film {n}\n" for n in range(6)]
+        for labelled in (
+            model.with_labels(save("".join(rows), "all")),
+            model.with_labels(save("".join(["filmId,title\n", *rows[:3]]), "some")),
+            model.with_labels({1: "Film 1", 2: "Film 2"}, entity_type="film"),
+        ):
+            assert self.labels_of(labelled) == ["1", "0", "Film 2"]
+            assert labelled.similar("film 1")[0]["type"] == "film"
+
     def test_every_alias_serves_in_queries(self, model, save):
         labelled = model.with_labels(save("1\tone\tuno\n"))
         assert labelled.similar("uno") == labelled.similar("1")
