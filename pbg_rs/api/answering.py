@@ -76,15 +76,18 @@ class Answering(Opened):
         list_skipped(predictor.skipped)
         return answers[0] if all(map(is_one, (head, relation, tail))) else answers
 
-    def predict_file(self, file: Source, **options: Unpack[PredictOptions]) -> list[QueryAnswers]:
+    def predict_file(
+        self, file: Source, *, relation: One = None, **options: Unpack[PredictOptions]
+    ) -> list[QueryAnswers]:
         """Each query of a file or a frame, with its answers.
 
         Args:
             file: Heads, relations and tails. The part to predict is `?`, empty or absent.
+            relation: That of all queries. The file then lists only their heads.
             options: As for `predict`.
         """
         predictor, spelling, rows = self._predictor(**options), Spelling(self._names), []
-        for queries, batches in self._predict_file(predictor, file):
+        for queries, batches in self._predict_file(predictor, file, relation):
             answers = [own for batch in batches for own in batch.lists(spelling)]
             rows += records(queries | {"answers": answers})
         list_skipped(predictor.skipped)
@@ -110,20 +113,21 @@ class Answering(Opened):
             head: The head, or many.
             relation: The relation, or many.
             tail: The tail, or many.
-            queries: In place of those, a file or a frame as for `predict_file`.
+            queries: In place of heads and tails, a file or a frame as for `predict_file`.
             out: A .parquet, .csv or .tsv file to stream the table to. A summary is returned.
             overwrite: Replace `out` if it exists.
             options: As for `predict`.
         """
-        if queries is not None and not (head is relation is tail is None):
-            raise UserError("Give either queries, or two of head, relation and tail.")
+        if queries is not None and not (head is tail is None and is_one(relation)):
+            raise UserError("Beside queries, give no head or tail, and at most one relation.")
         if hasattr(head, "columns") and relation is tail is None:
             raise UserError("Give a table of queries by keyword: predict_table(queries=table).")
         predictor = self._predictor(**options)
         if queries is None:
             batches = predictor.predict(*_broadcast(head, relation, tail))
         else:
-            batches = (b for _, some in self._predict_file(predictor, queries) for b in some)
+            pieces = self._predict_file(predictor, queries, relation)
+            batches = (b for _, some in pieces for b in some)
         return self._table(
             lambda spelling: (batch.columns(spelling) for batch in batches),
             out,
@@ -218,14 +222,19 @@ class Answering(Opened):
         )
 
     def _predict_file(
-        self, predictor: Predictor, file: Source
+        self, predictor: Predictor, file: Source, relation: Any
     ) -> Iterator[tuple[dict[str, Any], Iterator[Predictions]]]:
         """Piece by piece, the queries as they were given, and their batches of answers."""
-        reading: dict[str, Any] = {"optional": ["relation", "head", "tail"]}
+        reading: dict[str, Any] = {"roles": ROLES, "optional": ["relation", "head", "tail"]}
+        if relation is not None:
+            reading = {"roles": ["entity"]}
         if predictor.among is not None:  # then a single column is the shortlist's
             reading |= {"shares_flags": True, "columns": None if self._columns[1:] else ()}
-        for rows in self._stream(file, ROLES, QUERIES_AT_ONCE, **reading):
-            given = (rows.columns.get(role, [""] * len(rows)) for role in ROLES)
+        for rows in self._stream(file, rows_at_once=QUERIES_AT_ONCE, **reading):
+            columns = rows.columns
+            if relation is not None:
+                columns = {"head": rows["entity"], "relation": as_names(relation) * len(rows)}
+            given = (columns.get(role, [""] * len(rows)) for role in ROLES)
             queries = [[None if text in ("", "?") else text for text in own] for own in given]
             batches = predictor.predict(*self._with_types(rows, *queries), rows.place)
             yield dict(zip(ROLES, queries, strict=True)), batches

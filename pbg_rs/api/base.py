@@ -13,7 +13,7 @@ import numpy as np
 
 from pbg_rs.errors import UserError, suggest
 from pbg_rs.export.opening import open_model
-from pbg_rs.inference.answers import ROLES, Facts
+from pbg_rs.inference.answers import ROLES, Facts, known_folders
 from pbg_rs.inference.names import Column, Names, Skipped, TypedName
 from pbg_rs.inference.predict import Search, search_exactly
 from pbg_rs.inference.spelling import Spelling
@@ -84,9 +84,9 @@ class Opened:
 
         stated = None if entity_type is None else self._type(entity_type)
 
-        def read(source: Source | Mapping[Any, str]) -> tuple[list[tuple[str, str]], str | None]:
-            if isinstance(source, Mapping):
-                return list(zip(as_names(source.keys()), source.values(), strict=True)), stated
+        def read(source: Any) -> tuple[list[tuple[str, str]], str | None]:
+            if not is_source(source) and hasattr(source, "items"):  # a pandas Series is no Mapping
+                return [(*as_names(name), label) for name, label in source.items()], stated
             table = self._read(source, ["entity", "text"], columns, ragged=True, shares_flags=True)
             if not self._names.among(table["entity"]):
                 advice = " If the names come second, give --columns 2,1."
@@ -111,14 +111,21 @@ class Opened:
         return types[text]
 
     def _facts(
-        self, mark_known: bool = False, probabilities: bool = False, base_rate: float | None = None
+        self,
+        mark_known: bool = False,
+        probabilities: bool = False,
+        base_rate: float | None = None,
+        **unknown: Any,
     ) -> Facts:
+        for name in unknown:
+            raise TypeError(f"This verb has no argument {name!r}. help() lists those that it has.")
         key = self._trained, base_rate
         if not probabilities and base_rate is None:
             return Facts(self._trained, mark_known)
         if key not in self._calibrations:
             from pbg_rs.inference.calibration import Calibration
 
+            known_folders(self._trained, "all", "do without probabilities")  # it needs them all
             self._calibrations[key] = Calibration(*key)
         return Facts(self._trained, mark_known, self._calibrations[key])
 

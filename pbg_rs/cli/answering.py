@@ -59,7 +59,10 @@ def predict(
     relation: NameOption = None,
     tail: NameOption = None,
     queries: Annotated[
-        Path | None, Option(metavar="FILE", help="Triples with ? for the part to predict.")
+        Path | None,
+        Option(
+            metavar="FILE", help="Triples with ? for the part to predict; or --relation's heads."
+        ),
     ] = None,
     all_heads: Annotated[bool, _flag("all-heads", "Predict tails for every head.")] = False,
     all_tails: Annotated[bool, _flag("all-tails", "Predict heads for every tail.")] = False,
@@ -90,11 +93,10 @@ def predict(
     as_json: JsonFlag = False,
 ) -> None:
     """Give two of --head, --relation and --tail, and get the best values of the third."""
-    if queries and (head, relation, tail) != (None, None, None):
-        raise UserError("Give either --queries, or two of --head, --relation and --tail.")
-    has_end = (head, tail) != (None, None)
-    if (all_heads or all_tails) and (relation is None or has_end or all_heads == all_tails):
-        raise UserError("--all-heads and --all-tails each go with --relation alone.")
+    if sum([bool(queries), all_heads, all_tails, (head, tail) != (None, None)]) > 1:
+        raise UserError("--queries, --all-heads and --all-tails each go with --relation alone.")
+    if (all_heads or all_tails) and relation is None:
+        raise UserError("--all-heads and --all-tails need --relation.")
     model = load(checkpoint, labels, reading, queries or among, bool(queries), new_edges)
     if index:
         model = model.with_index(index)
@@ -118,7 +120,7 @@ def predict(
     elif asked is None:
         _print(model.predict(head, relation, tail, **options), as_json)
     else:
-        _print(model.predict_file(asked, **options), as_json)
+        _print(model.predict_file(asked, relation=relation, **options), as_json)
 
 
 @with_reading_flags

@@ -72,7 +72,7 @@ class Schema(NamedTuple):
         keys = [at for at in keys if not is_attribute(fields[at])]
         if "tail" in self.roles and len(keys) == 2 and not found.keys() & ENDS:
             found |= zip(ENDS, keys, strict=True)
-        if self.roles[0] == "entity" and len(keys) == 1 and found:  # as in movieId,title
+        if self.roles[0] == "entity" and len(keys) == 1 < len(fields):  # as in movieId,title
             found.setdefault("entity", keys[0])
         enough = len(found.keys() & self.roles) >= min(2, len(self.roles))
         return found if enough and found.keys() >= {*self.required} else None

@@ -99,7 +99,10 @@ def stream_table(
     batches = formats.read(source, Path(item) if is_file else item)
     if is_file and not shares_flags:
         formats.refuse_unused_flags(options.flags, [source])
-    for table in _gathered(batches, rows_at_once):
+    for number, table in enumerate(_gathered(batches, rows_at_once)):
+        if number == 0 and last == "entity" and source.is_text and options.header is None:
+            first = table[last][0].as_py()  # such as userId, alone on its line
+            table = table[1:] if key_of(first) and not find_names([first]) else table
         if source.may_have_comments:
             leading = table[source.leading_role]
             names = [*find_names(leading.filter(table["commented"]).to_pylist())]

@@ -135,6 +135,8 @@ class Checkpoint:
     def _explain_absence(self) -> str:
         if (self.folder / "model" / VERSION).exists():
             return f"{self.folder} is not a checkpoint. Did you mean {self.folder / 'model'}?"
+        if (self.folder / "manifest.json").exists():
+            return f"{self.folder} is an export or an index, not a checkpoint: see manifest.json."
         return f"There is no checkpoint in {self.folder}: it has no {VERSION}. Train first."
 
     @cached_property

@@ -210,3 +210,10 @@ def test_every_command_takes_new_edges(checkpoint, model, tmp_path):
     assert run("similar", checkpoint, "new", *flag) == grown.similar("new")
     run("export", checkpoint, "--out", tmp_path / "out", *flag)
     assert (pbg_rs.load(tmp_path / "out").vectors("new") == grown.vectors("new")).all()
+
+
+@pytest.mark.parametrize("content", ["e1\ne2\n", "userId\ne1\ne2\n", "town,user_id\nx,e1\ny,e2\n"])
+def test_a_list_of_heads_shares_one_relation(checkpoint, model, tmp_path, content):
+    (tmp_path / "heads").write_text(content)
+    rows = run("predict", checkpoint, "--queries", tmp_path / "heads", "--relation", "r0")
+    assert [row["answers"] for row in rows] == model.predict(["e1", "e2"], "r0")

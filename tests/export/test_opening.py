@@ -79,6 +79,7 @@ def test_without_its_edges_it_says_so(tmp_path, caplog):
     for call in (
         lambda: theirs.predict("e1", "r0", exclude="train"),
         lambda: theirs.score([("e1", "r0", "e2")], mark_known=True),
+        lambda: theirs.predict("e1", "r0", probabilities=True),
         theirs.evaluate,
         theirs.edges,
     ):
