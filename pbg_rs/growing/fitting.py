@@ -173,6 +173,8 @@ def _sampler(
         negatives = config["num_batch_negs"] + config["num_uniform_negs"]
         frequent = config["num_batch_negs"] / max(negatives, 1)
     groups["negatives"] = max(negatives, _FEWEST_NEGATIVES)
-    groups["frequent_share"], groups["observed_share"] = frequent, config["observed_negatives"]
+    # A few new edges have hardly any ends to draw from.
+    groups["frequent_share"] = min(frequent, 0.5)
+    groups["observed_share"] = min(config["observed_negatives"], 0.25)
     groups["loop_share"] = (types[:, LHS] == types[:, RHS]) * config["loop_negatives"]
     return make_sampler(edges, groups, ends, config["batch_size"], True, weights, mixed_sets)

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from answers.fabricated import random_world, typed_world
+from answers.pbg_alone import OPERATORS, save_random_model
 from support import LEARNED, clustered_triples, command, make_graph, settings, train, write_rows
 
 import pbg_rs
@@ -140,6 +141,16 @@ def test_every_model_learns_the_new_edges(tmp_path, variant):
     model = pbg_rs.load(world.write(tmp_path)).with_entities(rows)
     ranked = [answer["entity"] for answer in model.predict("new", "r0", k=60, include_known=True)]
     assert ranked.index("e0") + ranked.index("e1") < 20  # 59 by chance
+
+
+def test_a_checkpoint_of_pbg_alone_takes_new_entities(tmp_path):
+    keys = {"comparator": "dot", "bias": True, "global_emb": True, "num_uniform_negs": 0}
+    triples = list(save_random_model(tmp_path, OPERATORS, **keys))
+    model = pbg_rs.load(tmp_path)
+    grown = model.with_entities([(f"new{i}", f"r{i}", f"b{i % 5}") for i in range(6)])
+    assert grown.score(triples) == model.score(triples)
+    best = [grown.predict(f"new{i}", f"r{i}", k=1, exclude="none")[0] for i in range(6)]
+    assert [answer["entity"] for answer in best] == [f"b{i % 5}" for i in range(6)]
 
 
 def test_a_new_name_takes_the_type_that_its_relation_calls_for(tmp_path):
