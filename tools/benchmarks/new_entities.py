@@ -7,7 +7,7 @@ from them the other test edges, whose answers the new entities must not crowd ou
 from pathlib import Path
 
 import numpy as np
-from measuring import run, train
+from measuring import Run, run, train
 
 import pbg_rs
 from benchmarks.graphs import dataset
@@ -24,24 +24,10 @@ def measure(options: Options) -> None:
     one = write_splits(options.seed)
     print_header("Model", "Way", "Whole command", "Their test MRR", "Other test edges")
     for model in MODELS:
-        common = (
-            "--model",
-            model,
-            "--seed",
-            options.seed,
-            "--valid",
-            "old_valid",
-            "--test",
-            "old_test",
-        )
-        for name, more in (("old", ()), ("all", ("new_train",))):
-            folder = f"{name}_{model}"
-            run(HERE, "pbg-rs", "import", "--out", folder, *common, "--train", "old_train", *more)
-            retraining = train(HERE, f"{folder}/config.py", checkpoint_path=f"{folder}/model")
-        for _ in range(2):  # the first may compile
-            fit = run(
-                HERE, "pbg-rs", "similar", f"old_{model}/model", one, "--new-edges", "new_train"
-            )
+        train_new(f"old_{model}", model, options.seed, "old_train")
+        retraining = train_new(f"all_{model}", model, options.seed, "old_train", "new_train")
+        query = "similar", f"old_{model}/model", one, "--new-edges", "new_train"
+        fit = run(HERE, "pbg-rs", *query)
 
         retrained = pbg_rs.load(f"all_{model}/model")
         grown = pbg_rs.load(f"old_{model}/model").with_entities("new_train")
@@ -50,9 +36,15 @@ def measure(options: Options) -> None:
             new, old = (loaded.evaluate(split)["filtered"]["mrr"] for split in ("new_test", "test"))
             print_row(f"`{model}`", way, duration(command.seconds), f"{new:.3f}", f"{old:.3f}")
             theirs.append(new)
-        print_row(
-            "", "Ratio", ratio(retraining.seconds, fit.seconds), f"{theirs[1] / theirs[0]:.0%}", ""
-        )
+        share = f"{theirs[1] / theirs[0]:.0%}"
+        print_row("", "Ratio", ratio(retraining.seconds, fit.seconds), share, "")
+
+
+def train_new(folder: str, model: str, seed: int, *files: str) -> Run:
+    """With the settings that an import chooses."""
+    splits = "--valid", "old_valid", "--test", "old_test", "--train", *files
+    run(HERE, "pbg-rs", "import", "--out", folder, "--model", model, "--seed", seed, *splits)
+    return train(HERE, f"{folder}/config.py", checkpoint_path=f"{folder}/model")
 
 
 def write_splits(seed: int) -> str:
