@@ -55,7 +55,8 @@ class Estimator:
         places = (
             ranks.ravel()[order] + np.arange(ranks.size) - (answers.cumsum() - answers)[queries]
         )
-        ideal = np.cumsum(1 / np.log2(np.arange(answers.max()) + 2))[np.minimum(answers, k) - 1]
+        ideal = np.cumsum(1 / np.log2(np.arange(answers.max()) + 2))[:k]
+        ideal = ideal[np.minimum(answers, len(ideal)) - 1]
         recall = np.bincount(queries, places <= k) / answers
         ndcg = np.minimum(np.bincount(queries, (places <= k) / np.log2(places + 1)) / ideal, 1)
         shares = 1 / answers[self._queries]

@@ -116,6 +116,11 @@ class Evaluation:
     def rival(self, other: Trained, translate: Callable[[Edges], Edges]) -> tuple[Trained, Ranker]:
         """Another model, ready to rank the same edges. `translate` gives them its numbers."""
         edges, given, folder = translate(self.edges), self._scope.given, other.checkpoint.folder
+        if bool(other.checkpoint.edge_folders) != bool(self._trained.checkpoint.edge_folders):
+            raise UserError(
+                f"{folder} cannot be filtered alike, because only one of the two models has its "
+                "known edges. Export with --with-edges."
+            )
         is_seen = are_edges(other.graph, other.checkpoint.training_folders, edges)
         if self._is_held_out and is_seen.any():
             raise UserError(

@@ -95,6 +95,17 @@ def test_probabilities_average_to_the_stated_base_rate(trained, base_rate):
     assert true > 3 * false
 
 
+def test_a_reciprocal_model_has_curves_for_each_side(trained, tmp_path):
+    run = trained.graph.folder.parent
+    trained = Trained(train(settings(run, tmp_path, reciprocal=True)))
+    pairs, calibration = unknown_pairs(trained), Calibration(trained)
+    valid = Edges.concatenate(trained.graph.stream_edges(trained.graph.splits["valid"]))
+    edges = Edges.concatenate([pairs, valid])
+    for side in (LHS, RHS):
+        probabilities = calibration.probabilities(edges.rel, trained.score_edges(edges, side), side)
+        assert probabilities.sum() == pytest.approx(valid.size, 0.01)
+
+
 def test_mistakes_are_named(trained, tmp_path):
     for base_rate in (0, 1, 50, float("nan")):
         with pytest.raises(UserError, match="between 0 and 1"):

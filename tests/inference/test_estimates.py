@@ -12,7 +12,7 @@ def edges_of(heads):
     return Edges(heads, 0 * heads, np.arange(len(heads)))
 
 
-@pytest.mark.parametrize("k", [1, 5, 100])
+@pytest.mark.parametrize("k", [1, 5, 10**20])
 def test_recall_and_ndcg_are_those_of_each_querys_list(k):
     rng = np.random.default_rng(k)
     is_answer = rng.random((20, 30)) < 0.15
@@ -23,7 +23,7 @@ def test_recall_and_ndcg_are_those_of_each_querys_list(k):
     figures = Estimator(edges_of(heads), k, [RHS]).figures(np.stack([ranks, ranks]))
     listed = np.take_along_axis(is_answer, np.argsort(-scores)[:, :k], axis=1)
     assert figures[f"recall@{k}"] == pytest.approx(np.mean(listed.sum(1) / is_answer.sum(1)))
-    assert figures[f"ndcg@{k}"] == pytest.approx(ndcg_score(is_answer, scores, k=k))
+    assert figures[f"ndcg@{k}"] == pytest.approx(ndcg_score(is_answer, scores, k=min(k, 30)))
 
 
 def test_independent_hits_get_wilsons_interval():

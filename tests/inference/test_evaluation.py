@@ -175,6 +175,9 @@ def test_a_rival_that_saw_the_edges_or_lacks_their_names_is_refused(run, tmp_pat
         rival = train(settings(make_graph(tmp_path / name, triples), tmp_path / name / "model"))
         with pytest.raises(UserError, match=message):
             model.evaluate(against=rival)
+    model.export(tmp_path / "export")
+    with pytest.raises(UserError, match="--with-edges"):
+        model.evaluate(against=tmp_path / "export")
 
 
 def overwritten(run, tmp_path, rows, value):

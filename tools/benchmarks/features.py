@@ -96,6 +96,11 @@ def features() -> Iterator[Feature]:
     queries, entities = "../queries.tsv", "../entities.tsv"
     yield Feature("info, load", "pbg-rs info transh", load)
     yield Feature("eval", "pbg-rs eval transh", lambda: load().evaluate())
+    yield Feature(
+        "eval, with baselines",
+        "pbg-rs eval transh --baselines",
+        lambda: load().evaluate(baselines=True),
+    )
     yield Feature("classify", "pbg-rs classify transh", lambda: load().classify())
     yield Feature(
         "predict, one query",
