@@ -16,10 +16,9 @@ _TRANSLATIONS = ("transe", "transh", "transd", "transr", "rotate")
 
 _SMALL, _LARGE, _HUGE = 1000, 100_000, 1_000_000  # entities
 _CORE_SECONDS = 240  # for a whole run, on a core with AVX-512
-_FEWEST_EPOCHS = 5
-# For each edge of an epoch, at dimension 100. The rest cost about 1.
-_MICROSECONDS = {"transr": 40, "rotate": 3, "ksr": 3, "transe": 2, "transh": 2, "transd": 2}
-_MICROSECONDS |= dict.fromkeys(_OPERATORS, 2)
+_FEWEST_EPOCHS, _MOST_EPOCHS = 5, 60
+# For each edge of an epoch, at dimension 100.
+_MICROSECONDS, _USUAL_MICROSECONDS = {"transr": 40, "ksr": 6, "rotate": 3}, 2
 
 
 def model_names() -> list[str]:
@@ -49,50 +48,50 @@ def dimension_for(model: str, entities: int) -> int:
     # A transr relation holds dimension² numbers, and KSR's features cost the most to score.
     if not _SMALL < entities < _HUGE or model in ("transr", "ksr"):
         return 100
-    return 400 if entities < _LARGE and model in (*_OPERATORS, *_TRANSLATIONS) else 200
+    return 400 if entities < _LARGE else 200
 
 
 def recipe(model: str, traits: Traits, core_seconds: float | None = None) -> dict[str, Any]:
     """With `core_seconds`, for a run of about that long, however few epochs that allows."""
     dimension = dimension_for(model, traits.entities)
+    seconds = 1e-8 * _MICROSECONDS.get(model, _USUAL_MICROSECONDS) * dimension * traits.edges
     if model in _OPERATORS:
         settings = _bilinear(traits)
-    elif model in _TRANSLATIONS:
-        settings = _translational(model, traits, dimension)
+        seconds *= 1 + _need_to_remember(traits)  # for its extra negatives
     else:
-        settings = {"sampling": "bern"}
-    seconds = 1e-6 * _MICROSECONDS.get(model, 1) * dimension / 100 * max(traits.edges, 1)
+        settings = _by_distance(model, traits, dimension)
     budget, fewest = (_CORE_SECONDS, _FEWEST_EPOCHS) if core_seconds is None else (core_seconds, 1)
-    epochs = max(round(budget / seconds), fewest)
-    # Softmax gets more from an epoch than a margin does.
-    most = 60 if settings.get("loss_fn") == "softmax" else 200
-    return {"dimension": dimension, "num_epochs": min(epochs, most), "anneal": 1, **settings}
+    epochs = min(max(round(budget / max(seconds, 1e-6)), fewest), _MOST_EPOCHS)
+    shared = {"dimension": dimension, "num_epochs": epochs, "anneal": 1, "loss_fn": "softmax"}
+    return shared | settings
 
 
 def _bilinear(traits: Traits) -> dict[str, Any]:
     # The fewer edges an entity has, and the more rivals, the more it must be held back.
     strength = min(0.15 * (min(traits.entities / 10_000, 1) / traits.density) ** 0.5, 0.1)
-    strength *= 0.1 ** _need_to_remember(traits)
+    need = _need_to_remember(traits)
+    strength, negatives = strength * 0.1**need, 256 * round(1 + 3 * need)
     return {
         "comparator": "dot",
         **({} if traits.has_dynamic_relations else {"reciprocal": True}),
         "random_operators": True,
-        "loss_fn": "softmax",
         "regularization_coef": _rounded(strength),
-        "num_negatives": 256,
+        "num_negatives": negatives,
         "frequent_negatives": 0.5,
         "filter_negatives": False,
-        "batch_size": 256,
+        "batch_size": negatives,
         "lr": 0.3,
     }
 
 
-def _translational(model: str, traits: Traits, dimension: int) -> dict[str, Any]:
-    settings: dict[str, Any] = {"reciprocal": True, "loss_fn": "softmax", "limit_weight": 0.1}
+def _by_distance(model: str, traits: Traits, dimension: int) -> dict[str, Any]:
+    settings: dict[str, Any] = {"reciprocal": True}
+    if model in _TRANSLATIONS:
+        settings["limit_weight"] = 0.1
+    built = build_model(model, {"dimension": dimension})
     if need := _need_to_remember(traits):
-        usual = build_model(model, {"dimension": dimension}).defaults()["softmax_scale"]
-        settings["softmax_scale"] = _rounded(usual * (1 + 1.3 * need))
-    if MODELS[model].shares_candidates:
+        settings["softmax_scale"] = _rounded(built.defaults()["softmax_scale"] * (1 + 1.3 * need))
+    if built.shares_candidates:
         return settings | {"num_negatives": 128, "frequent_negatives": 0.5, "batch_size": 128}
     by_edges = {"frequent_negatives": 0.4, "observed_negatives": 0.2}
     return settings | {"num_negatives": 64, **by_edges, "batch_size": 16}

@@ -24,7 +24,7 @@ logger = logging.getLogger("pbg_rs")
 _FOR_TRAINING = 0.55
 _FOR_ONE_TRIAL = 0.02
 _SPARE = 0.1  # of the time that is left for training, since the epochs' speed is an estimate
-_MOST_EPOCHS = 100  # unless the recipe has more
+_MOST_EPOCHS = 100
 
 
 def tune(
@@ -80,4 +80,4 @@ def _final_epochs(choice: Choice, seconds: float | None) -> int:
     if seconds is None:
         return choice.recipe_epochs
     fitting = int((1 - _SPARE) * seconds / choice.epoch_seconds)
-    return max(min(fitting, max(choice.recipe_epochs, _MOST_EPOCHS)), 1)
+    return max(min(fitting, _MOST_EPOCHS), 1)
