@@ -94,12 +94,12 @@ class GrownCheckpoint(Checkpoint):
         digest = hashlib.sha256(repr(old.identity).encode())
         for rows in fitted.values():
             digest.update(rows.vectors.tobytes())
-        self.identity: dict[str, Any] = old.identity | {"new_entities": digest.hexdigest()[:16]}
+        self.identity: dict[str, Any] = old.identity | {"run": digest.hexdigest()[:32]}
 
     def has_identity(self, recorded: Mapping[str, Any]) -> bool:
-        if "new_entities" not in recorded:
+        if recorded != self.identity:
             raise UserError("An index lacks the new entities. Use either it or new edges.")
-        return recorded == self.identity
+        return True
 
     @property
     def epochs(self) -> list[dict[str, Any]]:

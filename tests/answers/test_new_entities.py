@@ -190,6 +190,9 @@ def test_a_checkpoint_of_release_0_1_0_takes_new_entities(tmp_path):
     assert np.mean(scores[0]) > np.quantile(scores[1], 0.75)
     with pytest.raises(UserError, match="An index lacks the new entities"):
         grown.with_index(folder / "index")
+    grown.export(tmp_path / "export")
+    with pytest.raises(UserError, match="built from another run"):
+        pbg_rs.load(tmp_path / "export").with_index(folder / "index")
     with pytest.raises(UserError, match="An index lacks the new entities"):
         model.with_index(folder / "index").with_entities(tmp_path / "twin.tsv")
 
