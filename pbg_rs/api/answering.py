@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack, overload
 
 import numpy as np
 
-from pbg_rs.api.base import Opened, as_names, is_one, is_source, list_skipped
+from pbg_rs.api.arguments import as_names, is_one, is_source
+from pbg_rs.api.base import Opened, list_skipped
 from pbg_rs.errors import UserError
 from pbg_rs.inference.answers import ROLES, records
 from pbg_rs.inference.names import Column, Skipped

@@ -3,14 +3,13 @@
 import copy
 import logging
 import math
-import numbers
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from pbg_rs.api.arguments import as_names, is_source
 from pbg_rs.errors import UserError, suggest
 from pbg_rs.export.opening import open_model
 from pbg_rs.inference.answers import ROLES, Facts, known_folders
@@ -26,8 +25,6 @@ if TYPE_CHECKING:
 
     from pbg_rs.inference.calibration import Calibration
     from pbg_rs.ingest.tables import FileRows
-
-__all__ = ["File", "Opened", "Source", "as_names", "is_one", "is_source", "list_skipped"]
 
 logger = logging.getLogger(__name__)
 
@@ -221,30 +218,6 @@ class Opened:
         return stream_table(
             source, roles, rows_at_once, find_names=self._names.among, **schema, **self._reading
         )
-
-
-def is_source(value: object) -> bool:
-    """Whether it is a file or a frame, and not a list or a single column."""
-    return isinstance(value, str | os.PathLike) or hasattr(value, "columns")
-
-
-def is_one(value: object) -> bool:
-    return isinstance(value, str) or not isinstance(value, Iterable)
-
-
-def as_names(values: Any, may_be_none: bool = False) -> list[Any]:
-    """From one name, a list, or a column of pandas, polars, Arrow or NumPy."""
-    if hasattr(values, "columns"):
-        raise UserError("Give one column of names here, not a whole table.")
-    if hasattr(values, "to_pylist"):
-        values = values.to_pylist()
-    names = [values] if is_one(values) else list(values)
-    for place, name in enumerate(names):
-        if not (isinstance(name, str) or (name is None and may_be_none)):
-            if not isinstance(name, numbers.Integral) or isinstance(name, bool):
-                raise UserError(f"Names are text or integers, and {name!r} is neither.")
-            names[place] = str(name)
-    return names
 
 
 def list_skipped(skipped: Skipped | None) -> None:

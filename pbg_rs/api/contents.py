@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pbg_rs.api.base import Opened, as_names, is_one
+from pbg_rs.api.arguments import as_names, is_one
+from pbg_rs.api.base import Opened
 from pbg_rs.inference.names import TypedName
 from pbg_rs.inference.trained import group_by
 from pbg_rs.results import File, Name

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from pbg_rs.api.base import Opened, as_names
+from pbg_rs.api.arguments import as_names
+from pbg_rs.api.base import Opened
 from pbg_rs.inference.answers import Answer
 from pbg_rs.inference.evidence import Evidence, evidence
 from pbg_rs.results import Name, Source

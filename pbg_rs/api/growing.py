@@ -3,7 +3,8 @@
 import copy
 from typing import Any, Self
 
-from pbg_rs.api.base import Opened, as_names, is_one, is_source
+from pbg_rs.api.arguments import as_triples, is_source
+from pbg_rs.api.base import Opened
 from pbg_rs.api.scoring import Triples
 from pbg_rs.errors import UserError
 from pbg_rs.inference.answers import ROLES
@@ -25,12 +26,14 @@ class Growing(Opened):
 
         if self._search is not search_exactly:
             raise UserError("An index lacks the new entities. Use either it or new edges.")
-        columns, place = self._read_new_edges(edges) if is_source(edges) else _listed(edges)
+        columns, place = self._read_new_edges(edges)
         grown = copy.copy(self)
         grown._trained, grown._names = grow(self._trained, self._names, columns, place, seed)
         return grown
 
     def _read_new_edges(self, source: Any) -> tuple[tuple[Column, ...], Place]:
+        if not is_source(source):
+            return as_triples(source), "edges[{}]".format
         only, *others = self._names.relations_named
         optional = ["label"] if others else ["relation", "label"]
         rows = self._read(source, [*ROLES, "label"], optional=optional)
@@ -39,10 +42,3 @@ class Growing(Opened):
             raise UserError(f"{place}: New edges must all be true. Take out those labelled false.")
         relations = rows.columns.get("relation", [only] * len(rows))
         return self._with_types(rows, rows["head"], relations, rows["tail"]), rows.place
-
-
-def _listed(triples: Any) -> tuple[tuple[Column, ...], Place]:
-    rows = [() if is_one(triple) else tuple(triple) for triple in triples]
-    if any(len(row) != 3 for row in rows):
-        raise UserError("with_entities takes a file, a frame, or a list of (head, relation, tail).")
-    return tuple(as_names([row[part] for row in rows]) for part in range(3)), "edges[{}]".format

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, overload
 
-from pbg_rs.api.base import Opened, as_names, is_one, is_source, list_skipped
+from pbg_rs.api.arguments import as_names, as_triples, is_one, is_source
+from pbg_rs.api.base import Opened, list_skipped
 from pbg_rs.errors import UserError
-from pbg_rs.inference.answers import ROLES, records, scored_columns, scored_triples
+from pbg_rs.inference.answers import records, scored_columns, scored_triples
 from pbg_rs.inference.names import Place, Skipped
 from pbg_rs.inference.queries import QUERIES_AT_ONCE
 from pbg_rs.inference.similar import Neighbours, similar
@@ -181,13 +182,5 @@ class Scoring(Opened):
             # Each piece hashes the graph's names anew, so it should not be the smaller of the two.
             size = min(max(_TRIPLES_AT_ONCE, self._trained.graph.entity_total), 2**22)
             yield from (edges for _, edges in self._stream_triples(triples, size, skipped))
-            return
-        rows = [() if is_one(row) else _parts(row) for row in triples]
-        if any(len(row) != 3 for row in rows):
-            raise UserError("score takes a file, a frame, or a list of (head, relation, tail).")
-        heads, relations, tails = (as_names([row[part] for row in rows]) for part in range(3))
-        yield self._names.triples(heads, relations, tails, None, skipped)[1]
-
-
-def _parts(row: Any) -> tuple[Any, ...]:
-    return tuple(row[role] for role in ROLES if role in row) if isinstance(row, dict) else (*row,)
+        else:
+            yield self._names.triples(*as_triples(triples), None, skipped)[1]

@@ -97,7 +97,11 @@ def predict(
         raise UserError("--queries, --all-heads and --all-tails each go with --relation alone.")
     if (all_heads or all_tails) and relation is None:
         raise UserError("--all-heads and --all-tails need --relation.")
-    model = load(checkpoint, labels, reading, queries or among, bool(queries), new_edges)
+    is_wide = len(reading.get("columns", ())) > 1
+    if among and is_wide and not (queries or labels or new_edges):
+        raise UserError("--among is one column of names. Give only that one in --columns.")
+    file = queries or (None if is_wide else among)
+    model = load(checkpoint, labels, reading, file, bool(queries), new_edges)
     if index:
         model = model.with_index(index)
     asked: Any = queries
@@ -200,7 +204,7 @@ def load(
         model = model.with_labels(*labels, columns=columns if are_for_labels else ())
     if new_edges:
         model = model.with_entities(new_edges)
-    return model.with_reading(own_columns, **reading)
+    return model.with_reading(own_columns if file else (), **reading)
 
 
 def _writing(out: Path | None, overwrite: bool) -> dict[str, Any]:

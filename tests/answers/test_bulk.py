@@ -192,6 +192,7 @@ def test_a_file_is_replaced_only_on_request(checkpoint, tmp_path):
         ("--head e1 --exclude test", "train, all or none"),
         ("--head e1 --overwrite", "goes with --out"),
         ("--head e1 --out answers.xlsx", "must end in .parquet"),
+        ("--head e1 --among some.csv --columns 1,2", "one column of names"),
         ("--head e1 --all-tails", "--relation alone"),
         ("--all-heads --all-tails", "--relation alone"),
     ],

@@ -71,6 +71,7 @@ def test_known_answers_and_the_query_entity_stay_out(tmp_path):
         ({"head": "e1", "relation": "r1"}, "lacks that relation"),
         ({"tail": "e1", "relation": "r0"}, "lacks that relation"),
         ({"head": "e1", "relation": "r0", "k": 11}, "k up to 10"),
+        ({"head": "e1", "relation": "r0", "among": ["e2", "e3"]}, "--among only some"),
         ({"head": "e0", "relation": "r0"}, "too few new answers"),
     ],
 )
