@@ -1,4 +1,4 @@
-"""The types of what the answering verbs take and give. Results are plain dictionaries."""
+"""The types of what the verbs take and give. Results are plain dictionaries."""
 
 import os
 from collections.abc import Iterable
@@ -78,3 +78,28 @@ class Written(TypedDict):
     rows: int
     skipped_rows: int
     unknown_names: list[str]
+
+
+Figures: TypeAlias = dict[str, Any]  # by names such as "hits@10" and "mrr_interval"
+
+
+class Evaluated(TypedDict):
+    filtered: Figures
+    raw: Figures
+    by_side: dict[str, Figures]
+    by_category: dict[str, Figures]
+    by_relation: dict[str, Figures]
+    protocol: dict[str, Any]
+    baselines: NotRequired[dict[str, Figures]]
+    checkpoints: NotRequired[list[Figures]]
+    ranks: NotRequired[Any]  # an Arrow table, or `Written`
+
+
+class Classified(TypedDict):
+    accuracy: float
+    auroc: float | None
+    average_precision: float | None
+    triples: int
+    valid_accuracy: float
+    by_relation: dict[str, Figures]
+    protocol: dict[str, Any]

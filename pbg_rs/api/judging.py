@@ -14,7 +14,7 @@ from pbg_rs.errors import UserError
 from pbg_rs.inference.evaluation import Evaluation, Scope
 from pbg_rs.inference.names import Skipped, TypedName
 from pbg_rs.inference.spelling import Spelling
-from pbg_rs.results import File, Source
+from pbg_rs.results import Classified, Evaluated, File, Source
 from pbg_rs.storage.edges import Edges
 
 logger = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class Judging(Opened):
         sample: int | None = None,
         candidates: int | None = None,
         seed: int = 0,
-    ) -> dict[str, Any]:
+    ) -> Evaluated:
         """Link-prediction metrics with their intervals, as `pbg-rs eval --json` prints them.
 
         Args:
@@ -77,14 +77,15 @@ class Judging(Opened):
             head, tail = evaluation.ranks
             yield spelling.triples(evaluation.edges) | {"head_rank": head, "tail_rank": tail}
 
-        table = {}
-        if ranks:
-            table["ranks"] = self._table(rows, None if ranks is True else ranks, overwrite)
-        return evaluation.figures(rivals) | table
+        if not ranks:
+            return evaluation.figures(rivals)
+        # First, so that a file that is in the way is refused before anything is ranked.
+        table = self._table(rows, None if ranks is True else ranks, overwrite)
+        return {**evaluation.figures(rivals), "ranks": table}
 
     def classify(
         self, valid: Source | None = None, test: Source | None = None, *, seed: int = 0
-    ) -> dict[str, Any]:
+    ) -> Classified:
         """Triple classification, with a threshold for each relation.
 
         Args:

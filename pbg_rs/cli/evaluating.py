@@ -9,6 +9,7 @@ import pbg_rs
 from pbg_rs.cli.output import CheckpointArgument, JsonFlag, as_utf8, print_json, print_table
 from pbg_rs.cli.reading import Reading, with_reading_flags
 from pbg_rs.errors import UserError
+from pbg_rs.results import Evaluated
 
 FilterOption = Annotated[
     list[str] | None,
@@ -67,20 +68,21 @@ def evaluate(
         print_evaluation(report, by_relation)
 
 
-def print_evaluation(report: dict[str, Any], by_relation: bool = False) -> None:
+def print_evaluation(report: Evaluated, by_relation: bool = False) -> None:
     _print_protocol(report["protocol"])
     columns = list(report["raw"])
     sides = {f"filtered, {side}s": values for side, values in report["by_side"].items()}
     rows = {"filtered": report["filtered"], "raw": report["raw"], **sides}
     print_table(["", *columns], [[name, *map(row.get, columns)] for name, row in rows.items()])
-    for key in ("category", "relation")[: 1 + by_relation]:
+    breakdowns = [("category", report["by_category"]), ("relation", report["by_relation"])]
+    for key, parts in breakdowns[: 1 + by_relation]:
         print()
         print_table(
             [f"{key} (filtered)", "edges", *columns, "head hits@10", "tail hits@10"],
             [
                 [name, part["edges"], *map(part.get, columns)]
                 + [part[side]["hits@10"] for side in report["by_side"]]
-                for name, part in report[f"by_{key}"].items()
+                for name, part in parts.items()
             ],
         )
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from pbg_rs.errors import UserError
 from pbg_rs.inference.corruption import Corrupter
 from pbg_rs.inference.evaluation import sample_edges
 from pbg_rs.inference.trained import Trained, group_by
+from pbg_rs.results import Classified
 from pbg_rs.storage.edges import Edges
 from pbg_rs.storage.graph import Graph
 
@@ -73,16 +74,17 @@ def separation(scores: np.ndarray, truths: np.ndarray) -> dict[str, float | None
     }
 
 
-def classify(trained: Trained, given: Mapping[str, Labelled], seed: int) -> dict[str, Any]:
+def classify(trained: Trained, given: Mapping[str, Labelled], seed: int) -> Classified:
     """`given` takes the place of the graph's valid or test split."""
     graph = trained.graph
     splits = {name: given.get(name) or read_labelled(graph, name) for name in ("valid", "test")}
     valid, test = score_splits(trained, splits, seed).values()
     thresholds = Thresholds(valid, len(graph.relations))
-    is_right = thresholds.is_right(test)
+    is_right, overall = thresholds.is_right(test), separation(test.scores, test.truths)
     return {
         "accuracy": float(is_right.mean()),
-        **separation(test.scores, test.truths),
+        "auroc": overall["auroc"],
+        "average_precision": overall["average_precision"],
         "triples": len(is_right),
         "valid_accuracy": float(thresholds.is_right(valid).mean()),
         "by_relation": {

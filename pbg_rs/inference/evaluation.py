@@ -15,6 +15,7 @@ from pbg_rs.inference.estimates import Estimator
 from pbg_rs.inference.known import are_edges
 from pbg_rs.inference.ranking import FILTERED, RAW, Ranker, metrics, metrics_by
 from pbg_rs.inference.trained import Trained
+from pbg_rs.results import Evaluated
 from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.cardinality import fan_out
 from pbg_rs.storage.edges import Edges
@@ -76,13 +77,13 @@ class Evaluation:
         """Filtered, as [side, edge]."""
         return self._all_ranks[FILTERED]
 
-    def figures(self, rivals: Sequence[tuple[Trained, Ranker]] = ()) -> dict[str, Any]:
+    def figures(self, rivals: Sequence[tuple[Trained, Ranker]] = ()) -> Evaluated:
         trained, scope, edges, ranks = self._trained, self._scope, self.edges, self.ranks
         graph, left_out = trained.graph, self._drawn.size - edges.size
         is_many = fan_out(graph, list(self._known.values())) >= _MANY
         categories = (2 * is_many[RHS] + is_many[LHS])[edges.rel]
         relations = [relation.name for relation in graph.relations]
-        figures: dict[str, Any] = {
+        figures: Evaluated = {
             "filtered": self._estimator.figures(ranks) | metrics(ranks),
             "raw": metrics(self._all_ranks[RAW]),
             "by_side": self._by_side(ranks),

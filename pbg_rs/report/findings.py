@@ -11,6 +11,7 @@ from pbg_rs.inference.evaluation import Evaluation, Scope
 from pbg_rs.inference.trained import Trained
 from pbg_rs.report.curves import Curves, read_curves
 from pbg_rs.report.pairs import Pairs, score_pairs
+from pbg_rs.results import Classified, Evaluated
 
 _HOW_TO_SPLIT = "Import the graph with --valid and --test, or with their -fraction options."
 
@@ -18,9 +19,9 @@ _HOW_TO_SPLIT = "Import the graph with --valid and --test, or with their -fracti
 @dataclass
 class Findings:
     curves: Curves | None = None
-    evaluation: dict[str, Any] | None = None
+    evaluation: Evaluated | None = None
     pairs: Pairs | None = None
-    classification: dict[str, Any] | None = None
+    classification: Classified | None = None
     probabilities: dict[str, Any] | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # the reason, by part
 

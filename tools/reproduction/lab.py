@@ -70,9 +70,8 @@ def fresh_checkpoint() -> str:
 
 def _evaluate(config: Path, split: str) -> Figures:
     model, sample = pbg_rs.load("checkpoint"), VALID_EDGES if split == "valid" else None
-    figures = (
-        {} if config.name.startswith(_CLASSIFIED_ONLY) else model.evaluate(split, sample=sample)
-    )
+    is_ranked = not config.name.startswith(_CLASSIFIED_ONLY)
+    figures = dict(model.evaluate(split, sample=sample)) if is_ranked else {}
     figures.pop("by_relation", None)
     accuracy = model.classify()["accuracy" if split == "test" else "valid_accuracy"]
     return figures | {"accuracy": accuracy}
