@@ -19,6 +19,9 @@ def defaults_for(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
         folder = f"data/{config.dataset}" + (f"_{partitions}_partitions" if partitions > 1 else "")
         defaults["entity_path"] = folder
         defaults["edge_paths"] = [f"{given.get('entity_path', folder)}/train"]
+    if config.num_machines > 1:
+        # It would leave ranks idle for much of the first pass, and dealing makes it needless.
+        defaults["distributed_tree_init_order"] = False
     if config.dynamic_relations or config.reciprocal or config.operator:
         defaults["global_emb"] = False
 

@@ -19,7 +19,7 @@ from pbg_rs.distributed.agreement import gather, require_agreement
 from pbg_rs.distributed.exchange import Exchange
 from pbg_rs.distributed.partitions import Files, RemotePartitionStore, Servers
 from pbg_rs.distributed.rendezvous import exists_now, meeting_point
-from pbg_rs.distributed.servers import SubprocessInit, start_server
+from pbg_rs.distributed.servers import PartitionServer, SubprocessInit, start_server
 from pbg_rs.distributed.watchdog import Watchdog
 from pbg_rs.distributed.world import World
 from pbg_rs.storage.edges import Bucket
@@ -85,7 +85,7 @@ class Cluster(Team):
         clients = config.num_machines
         servers = {f"ParamS-{rank}": (ParameterServer(clients), ranks.parameter_servers[rank])}
         if config.num_partition_servers == -1:
-            servers[f"PartS-{rank}"] = ParameterServer(clients), ranks.partition_servers[rank]
+            servers[f"PartS-{rank}"] = PartitionServer(clients), ranks.partition_servers[rank]
         if rank == 0:
             servers["LockServer"] = self._lock_server(), ranks.lock_server
         return servers

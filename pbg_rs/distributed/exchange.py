@@ -17,7 +17,7 @@ from torchbiggraph.parameter_sharing import ParameterClient
 from pbg_rs.training.tables import Constraint, Table, row_blocks
 
 _BLOCK_VALUES = 2**19
-_TRAINING_PER_EXCHANGE = 4  # so that exchanges take at most a fifth of the time
+_TRAINING_PER_EXCHANGE = 24  # so that exchanges take at most 4% of the time
 
 
 class _Block(NamedTuple):

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+import torch
+import torch.distributed as td
 from torchbiggraph.distributed import Startable
 from torchbiggraph.parameter_sharing import ParameterServer
 
@@ -25,6 +27,16 @@ logger = logging.getLogger("torchbiggraph")
 SubprocessInit = Callable[[], None] | None
 
 _LONGEST_TEMP_FOLDER = 70  # bytes that leave room for the fork server's socket's name
+
+
+class PartitionServer(ParameterServer):
+    def handle_store(self, rank: int, key: str, ndim: int, *options: int) -> None:
+        """Receive a slice over its last values. Fresh memory costs more than the transfer."""
+        if key not in self.parameters:
+            super().handle_store(rank, key, ndim, *options)
+            return
+        td.recv(torch.empty(ndim, dtype=torch.long), src=rank)  # its shape, which stays the same
+        td.recv(self.parameters[key], src=rank)
 
 
 def start_server(
@@ -80,7 +92,7 @@ def serve_partitions(config: Config, rank: int) -> None:
         watchdog.declare_done()  # it has no work of its own to finish
         watchdog.start_heartbeat(groups.heartbeat, then=lambda: os._exit(0))
         try:
-            ParameterServer(num_clients=config.num_machines).start()
+            PartitionServer(num_clients=config.num_machines).start()
         except RuntimeError:
             time.sleep(2)  # connections also break at a good end, which the heartbeat knows of
             raise

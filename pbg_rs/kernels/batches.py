@@ -16,6 +16,7 @@ import numpy as np
 
 from pbg_rs.kernels.compiling import inlined, kernel
 from pbg_rs.kernels.hashing import below, find, fraction, mix
+from pbg_rs.kernels.simd.rows import prefetch_item
 from pbg_rs.sides import LHS, RHS
 
 NO_LOOPS = -1
@@ -124,12 +125,12 @@ def draw(sampler: Sampler, index: int, ids: np.ndarray) -> Batch:
     batches, pairs = sampler.batches, sampler.pairs
     number, first, size = batches[index, 0], batches[index, 1], batches[index, 2]
     group = sampler.groups[number]
-    start, count, step, flip = group.start, group.count, group.step, group.is_reversed
-    place = (first * step + group.offset) % count
+    start, count, flip = group.start, group.count, group.is_reversed
+    place = _first_place(group, first)
     for edge in range(size):
         at = ids[PLACE, edge] = start + place
         ids[LHS, edge], ids[RHS, edge] = pairs[at, flip], pairs[at, 1 - flip]
-        place += step - count * (place + step >= count)
+        place = _next_place(group, place)
 
     seed = mix(sampler.seed, index)
     on_the_left = int(group.negatives * group.lhs_share + fraction(mix(seed, -2)))
@@ -160,6 +161,33 @@ def draw(sampler: Sampler, index: int, ids: np.ndarray) -> Batch:
         _pool_end(size, negatives[RHS]) + size * (loop_side == RHS),
     )
     return Batch(number, size, negatives, slots, loop_side, seed)
+
+
+@inlined
+def prefetch_draws(sampler: Sampler, order: np.ndarray) -> None:
+    """A draw reads its batch, then the group, then the edges. Each is fetched a turn earlier."""
+    if len(order) < 3:
+        return
+    batches = sampler.batches
+    prefetch_item(batches, order[2])
+    for number in range(batches[order[1], 0], batches[order[1], 0] + 2):  # they span two lines
+        prefetch_item(sampler.groups, number)
+        prefetch_item(sampler.ends, number)
+    group = sampler.groups[batches[order[0], 0]]
+    place = _first_place(group, batches[order[0], 1])
+    for _ in range(batches[order[0], 2]):
+        prefetch_item(sampler.pairs, group.start + place)
+        place = _next_place(group, place)
+
+
+@inlined
+def _first_place(group: Any, position: int) -> int:
+    return (position * group.step + group.offset) % group.count
+
+
+@inlined
+def _next_place(group: Any, place: int) -> int:
+    return place + group.step - group.count * (place + group.step >= group.count)
 
 
 @inlined

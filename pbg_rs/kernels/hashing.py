@@ -5,9 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from pbg_rs.kernels.compiling import inlined, kernel
+from pbg_rs.kernels.simd.rows import prefetch_item
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
+_AHEAD = 24  # triples, whose slots are on their way to the cache
 
 
 @inlined
@@ -17,6 +19,13 @@ def mix(state: np.uint64, value: int) -> np.uint64:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
+
+
+@inlined
+def scatter(value: int) -> np.uint64:
+    """A cheaper hash than `mix`, whose high bits are good."""
+    bits = np.uint64(value) * _GOLDEN
+    return (bits ^ (bits >> _HALF)) * _GOLDEN
 
 
 @inlined
@@ -47,14 +56,19 @@ def triple_set(pieces: Iterable[tuple[np.ndarray, ...]], capacity: int) -> np.nd
     """
     table = np.zeros(2 * capacity + 1, np.uint32)
     for piece in pieces:
-        _add_triples(table, *piece)
+        add_triples(table, *piece)
     return table
+
+
+@inlined
+def _hash(lhs: int, relation: int, rhs: int) -> np.uint64:
+    return mix(mix(np.uint64(relation) << _HALF, lhs), rhs)
 
 
 @inlined
 def _probe(table: np.ndarray, lhs: int, relation: int, rhs: int) -> tuple[int, np.uint32]:
     """The slot that holds a triple, or the empty one where it belongs; and its fingerprint."""
-    bits = mix(mix(np.uint64(relation) << _HALF, lhs), rhs)
+    bits = _hash(lhs, relation, rhs)
     fingerprint = np.uint32(bits | np.uint64(1))
     slot = below(bits, len(table))
     while table[slot] != 0 and table[slot] != fingerprint:
@@ -68,8 +82,10 @@ def has_triple(table: np.ndarray, lhs: int, relation: int, rhs: int) -> bool:
 
 
 @kernel
-def _add_triples(table: np.ndarray, lhs: np.ndarray, rel: np.ndarray, rhs: np.ndarray) -> None:
+def add_triples(table: np.ndarray, lhs: np.ndarray, rel: np.ndarray, rhs: np.ndarray) -> None:
     for i in range(len(rel)):
+        later = min(i + _AHEAD, len(rel) - 1)
+        prefetch_item(table, below(_hash(lhs[later], rel[later], rhs[later]), len(table)))
         slot, fingerprint = _probe(table, lhs[i], rel[i], rhs[i])
         table[slot] = fingerprint
 

@@ -273,8 +273,22 @@ def prefetch(_: Any, stored: Any) -> Any:
     def generate(context: Any, builder: Builder, _: Any, args: Any) -> None:
         data, size = builder.extract_value(args[0], 0), builder.extract_value(args[0], 1)
         _sweep(builder, size, lambda at, _: lanes.prefetch(builder, builder.gep(data, [at])))
+        # A row that starts within a cache line may reach into one more.
+        lanes.prefetch(builder, builder.gep(data, [builder.sub(size, size.type(1))]))
 
     return types.void(stored), generate
+
+
+@intrinsic
+def prefetch_item(_: Any, array: Any, index: Any) -> Any:
+    """The same for the start of `array[index]`."""
+
+    def generate(context: Any, builder: Builder, _: Any, args: Any) -> None:
+        items = context.make_array(array)(context, builder, args[0])
+        offset = builder.mul(args[1], builder.extract_value(items.strides, 0))
+        lanes.prefetch(builder, cgutils.pointer_add(builder, items.data, offset, lanes.FLOAT.as_pointer()))
+
+    return types.void(array, types.intp), generate
 
 
 def _accumulate(

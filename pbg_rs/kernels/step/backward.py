@@ -8,6 +8,7 @@ from pbg_rs.kernels.batches import NO_LOOPS, Batch, Sampler, first_loop, window_
 from pbg_rs.kernels.compiling import inlined
 from pbg_rs.kernels.fused import ONE, TWO, ZERO, dot
 from pbg_rs.kernels.hashing import below, mix
+from pbg_rs.kernels.known import Known
 from pbg_rs.kernels.scoring import link_pairs
 from pbg_rs.kernels.simd.rows import Row, row
 from pbg_rs.kernels.step.negatives import FusedLoss, Negatives, places_of
@@ -32,7 +33,7 @@ def apply_loss(
     loss: FusedLoss,
     parameters: Parameters,
     sampler: Sampler,
-    known: np.ndarray,
+    known: Known,
     relation: Row,
     batch: Batch,
     scratch: Scratch,
@@ -75,7 +76,7 @@ def apply_loss(
 
 @inlined
 def _negatives_of(
-    batch: Batch, edge: int, relation: int, is_reversed: int, known: np.ndarray, scratch: Scratch
+    batch: Batch, edge: int, relation: int, is_reversed: int, known: Known, scratch: Scratch
 ) -> Negatives:
     on_the_left, on_the_right = batch.negatives
     count, rows = on_the_left + on_the_right + (batch.loop_side != NO_LOOPS), scratch.edge_rows

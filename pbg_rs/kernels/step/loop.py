@@ -12,9 +12,11 @@ from pbg_rs.kernels.batches import (
     Sampler,
     correct,
     draw,
+    prefetch_draws,
     relation_at,
 )
 from pbg_rs.kernels.compiling import inlined, specialized_kernel
+from pbg_rs.kernels.known import Known, prefetch_answers
 from pbg_rs.kernels.simd.rows import Row, prefetch, row
 from pbg_rs.kernels.step.backward import activate_penalized, apply_loss, back_propagate
 from pbg_rs.kernels.step.forward import measure, project_side
@@ -40,7 +42,7 @@ def train_batches(
     optimizer: Optimizer,
     parameters: Parameters,
     sampler: Sampler,
-    known: np.ndarray,
+    known: Known,
     order: np.ndarray,
     scratch: Scratch,
 ) -> float:
@@ -49,6 +51,8 @@ def train_batches(
     for turn in range(len(order) + (len(order) > 0)):
         # Each batch is drawn a turn early, so that its rows arrive while this one is trained.
         upcoming = draw(sampler, order[min(turn, len(order) - 1)], scratch.upcoming_ids)
+        prefetch_draws(sampler, order[turn + 1 :])
+        _prefetch_known(known, sampler, upcoming, scratch.upcoming_ids)
         _prefetch_state(variant, parameters, sampler, upcoming, scratch)
         if turn > 0:
             relation = _first_relation(variant, parameters, sampler, batch, scratch)
@@ -91,6 +95,15 @@ def _prefetch_state(
         table = table_of(parameters, sampler, side, upcoming)
         for entity in scratch.upcoming_ids[side, : upcoming.slots[side]]:
             prefetch(adagrad_sum(table, entity))
+
+
+@inlined
+def _prefetch_known(known: Known, sampler: Sampler, upcoming: Batch, ids: np.ndarray) -> None:
+    flip = sampler.groups[upcoming.group].is_reversed
+    for side in range(2):
+        for edge in range(upcoming.size if upcoming.negatives[side] else 0):
+            relation = relation_at(sampler, upcoming, ids[PLACE, edge])
+            prefetch_answers(known, ids[1 - side, edge], relation, side ^ flip)
 
 
 @inlined

@@ -7,7 +7,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from pbg_rs.kernels.compiling import inlined, with_inlined_methods
 from pbg_rs.kernels.fused import ZERO
-from pbg_rs.kernels.hashing import has_triple
+from pbg_rs.kernels.known import Known, is_known
 from pbg_rs.kernels.simd.lanes import LANES
 from pbg_rs.kernels.simd.rows import Row, positive_lanes
 from pbg_rs.sides import LHS, RHS
@@ -32,7 +32,7 @@ class Negatives(NamedTuple):
     ids: np.ndarray
     relation: int
     is_reversed: int
-    known: np.ndarray
+    known: Known
 
 
 @with_inlined_methods
@@ -67,7 +67,8 @@ def is_true(negatives: Negatives, j: int) -> bool:
         return True
     if negatives.is_reversed:
         head, tail = tail, head
-    return has_triple(negatives.known, head, negatives.relation, tail)
+    replaced = (RHS if left == negatives.edge else LHS) ^ negatives.is_reversed
+    return is_known(negatives.known, head, negatives.relation, tail, replaced)
 
 
 @inlined

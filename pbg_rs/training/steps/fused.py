@@ -9,7 +9,7 @@ from functools import partial
 import attrs
 import numpy as np
 
-from pbg_rs.kernels.hashing import triple_set
+from pbg_rs.kernels.known import Known
 from pbg_rs.kernels.memory import padded
 from pbg_rs.kernels.simd.lanes import LANES, has_feature
 from pbg_rs.kernels.step.loop import train_batches
@@ -27,8 +27,8 @@ class FusedStep(Step):
     allows_bfloat16: bool = False
     _scratches: dict[tuple, Scratch] = attrs.field(init=False, factory=dict)
 
-    def index_triples(self, pieces: Iterable[Edges], count: int) -> np.ndarray:
-        return triple_set(pieces, count)
+    def index_triples(self, pieces: Iterable[Edges], count: int) -> Known:
+        return Known.of(pieces, count)
 
     @contextmanager
     def prepared(self, work: BucketPass) -> Iterator[Train]:
