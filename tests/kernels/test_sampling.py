@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from pbg_rs.distributed.exchange import combine_changes
 from pbg_rs.kernels.batches import END, GROUP, draw_batch, max_slots
+from pbg_rs.kernels.compiling import kernel
 from pbg_rs.kernels.hashing import contains, triple_set
+from pbg_rs.kernels.known import Known, is_known
 from pbg_rs.storage.edges import Edges
 from pbg_rs.training.sampling import make_sampler, shuffled
 
@@ -85,6 +87,20 @@ def test_frequent_negatives_follow_the_edges():
 def test_the_triple_set_is_pythons_set(rows):
     grid = np.ix_(range(HEADS), range(RELATIONS), range(TAILS))
     found = contains(triple_set([as_edges(rows)], len(rows)), *grid)
+    assert set(map(tuple, np.argwhere(found))) == set(rows)
+
+
+@kernel
+def ask_about_all(known, replaced, found):
+    for head, relation, tail in np.ndindex(found.shape):
+        found[head, relation, tail] = is_known(known, head, relation, tail, replaced)
+
+
+@settings(deadline=None, derandomize=True, max_examples=40)
+@given(triples, st.integers(0, 1))
+def test_the_known_set_is_pythons_set_whichever_end_was_replaced(rows, replaced):
+    found = np.empty((HEADS, RELATIONS, TAILS), bool)
+    ask_about_all(Known.of([as_edges(rows)], len(rows)), replaced, found)
     assert set(map(tuple, np.argwhere(found))) == set(rows)
 
 

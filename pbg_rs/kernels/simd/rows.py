@@ -286,7 +286,9 @@ def prefetch_item(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Builder, _: Any, args: Any) -> None:
         items = context.make_array(array)(context, builder, args[0])
         offset = builder.mul(args[1], builder.extract_value(items.strides, 0))
-        lanes.prefetch(builder, cgutils.pointer_add(builder, items.data, offset, lanes.FLOAT.as_pointer()))
+        lanes.prefetch(
+            builder, cgutils.pointer_add(builder, items.data, offset, lanes.FLOAT.as_pointer())
+        )
 
     return types.void(array, types.intp), generate
 

@@ -1,0 +1,126 @@
+"""Partitions that are dealt anew for each pass."""
+
+import itertools
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+from support import clustered_triples, epoch_records, make_graph, settings, train, write_rows
+from torchbiggraph import config as pbg_config
+
+from pbg_rs import UserError, resources
+from pbg_rs.ingest import import_graph
+from pbg_rs.kernels.batches import draw_batch, max_slots
+from pbg_rs.training.edge_blocks import Chunk, EdgeBlocks
+from pbg_rs.training.grouping import Grouping
+from pbg_rs.training.run import Run
+from pbg_rs.training.team import Team
+
+
+def run_of(graph, folder, **more):
+    folder.mkdir(exist_ok=True)
+    return Run(pbg_config.parse_config(settings(graph, folder, **more)))
+
+
+def buckets_of(run, version):
+    grid = itertools.product(*map(range, run.slices.grid))
+    return [run.slices.hands(version, bucket) for bucket in grid]
+
+
+@pytest.fixture(scope="module")
+def typed(tmp_path_factory):
+    """Weighted edges between two types in 3 partitions, and a type in none."""
+    folder, rng = tmp_path_factory.mktemp("typed"), np.random.default_rng(0)
+    sizes = {"user": 61, "film": 47, "genre": 2}
+    joins = ("user", "user"), ("user", "film"), ("film", "genre"), ("genre", "user")
+    rows = {
+        (f"{a}::{rng.integers(sizes[a])}", f"{a}_{b}", f"{b}::{rng.integers(sizes[b])}"): 1 + n % 5
+        for n, (a, b) in enumerate(joins * 300)
+    }
+    table = [("head", "relation", "tail", "weight"), *((*row, w) for row, w in rows.items())]
+    file = write_rows(folder / "edges.tsv", table)
+    import_graph(file, folder / "run", partitions=3, type_prefix="::")
+    return folder / "run", rows
+
+
+@pytest.mark.parametrize(("dealt", "chunks"), [(1, 1), (2, 1), (3, 2), (5, 1)])
+def test_a_deals_buckets_hold_each_edge_once_and_only_their_own_slices(
+    typed, tmp_path, dealt, chunks
+):
+    graph, expected = typed
+    run = run_of(graph, tmp_path, dealt_partitions=dealt, num_edge_chunks=chunks)
+    blocks, store = EdgeBlocks(run, Team(run).share_files), Team(run).partition_store()
+    names = [
+        [f"{kind}::{n}".replace(f"{kind}::" * 2, f"{kind}::") for n in run.graph.stream_names(kind)]
+        for kind in run.graph.counts
+    ]
+    found = []
+    for hands, number in itertools.product(buckets_of(run, 7), range(chunks)):
+        (edges, weights), runs = (
+            blocks.read(Chunk(0, number, hands), store.shifts),
+            store.runs_of_rows(hands),
+        )
+        for lhs, rel, rhs, weight in zip(*edges, weights, strict=True):
+            types = run.graph.type_ids[:, rel]
+            for side, row in enumerate((lhs, rhs)):
+                assert any(first <= row < first + size for first, size in runs[side, types[side]])
+            relation = run.graph.relations[rel].name
+            found.append(((names[types[0]][lhs], relation, names[types[1]][rhs]), weight))
+    assert Counter(found) == Counter(expected.items())
+
+
+def test_negatives_are_drawn_evenly_from_the_dealt_partition(partitioned_graph, tmp_path):
+    run = run_of(partitioned_graph, tmp_path, num_negatives=20_000, loop_negatives=0)
+    blocks, store = EdgeBlocks(run, Team(run).share_files), Team(run).partition_store()
+    hands = run.slices.hands(0, (1, 2))
+    edges, _ = blocks.read(Chunk(0, 0, hands), store.shifts)
+    sampler = Grouping(run).sampler(edges, None, store.runs_of_rows(hands))
+    ids = np.zeros((3, max_slots(8, 20_000)), np.int64)
+    batch = draw_batch(sampler, 0, ids)
+    slice_of = np.repeat(np.arange(run.slices.count), run.slices.sizes[0])
+    for side, hand in enumerate(hands):
+        drawn = np.bincount(ids[side, batch.size : batch.slots[side]], minlength=len(slice_of))
+        is_dealt = np.isin(slice_of, hand)
+        np.testing.assert_allclose(drawn / drawn.sum(), is_dealt / is_dealt.sum(), rtol=0.25)
+
+
+def test_every_two_slices_come_to_share_a_partition(partitioned_graph, tmp_path):
+    run = run_of(partitioned_graph, tmp_path)
+    hands = [run.slices.hands(version, (p, p)).lhs for version in range(50) for p in range(4)]
+    assert {len(hand) for hand in hands} == {4}
+    assert len({pair for hand in hands for pair in itertools.combinations(hand, 2)}) == 16 * 15 / 2
+
+
+def test_known_triples_and_true_loops_are_no_negatives_in_any_bucket(tmp_path):
+    complete = [(f"e{h}", "r", f"e{t}") for h in range(24) for t in range(24)]
+    import_graph(write_rows(tmp_path / "all.tsv", complete), tmp_path / "run", partitions=3)
+    plain = {"loss_fn": "ranking", "constraint_weight": 0, "loop_negatives": 1, "margin": 100}
+    for chunks in (1, 2):
+        model = tmp_path / str(chunks)
+        train(settings(tmp_path / "run", model, num_edge_chunks=chunks, **plain))
+        assert [record["loss"] for record in epoch_records(model)] == [0, 0, 0]
+
+
+def test_partitions_are_merged_as_memory_allows_and_stay_so_on_resuming(tmp_path, monkeypatch):
+    graph = make_graph(tmp_path, clustered_triples(), partitions=8)
+
+    def dealt(free, **more):
+        monkeypatch.setattr(resources, "usable_memory", lambda: free)
+        values = {"dealt_partitions": None, "dimension": 10**6, "batch_size": 1, "num_negatives": 1}
+        return run_of(graph, tmp_path / "unused", **values | more).resources.dealt
+
+    # The vectors are 480 MB, and all else that a run needs about 680 MB.
+    assert [dealt(free) for free in (10**10, 1.4 * 10**9, 10**9)] == [1, 4, 8]
+    assert dealt(10**10, num_machines=3, distributed_init_method="file:///unused") == 6
+    assert dealt(10**10, max_edges_per_chunk=200) > 2
+
+    model = train(settings(graph, tmp_path / "model", dealt_partitions=3, num_epochs=1))
+    train(settings(graph, model, dealt_partitions=None, num_epochs=2))
+    buckets = map(json.loads, (model / "training_stats.json").read_text().splitlines())
+    assert Counter(bucket["epoch_idx"] for bucket in buckets) == {0: 9, 1: 9}
+
+
+def test_a_graph_without_partitions_cannot_be_dealt(graph, tmp_path):
+    with pytest.raises(UserError, match="dealt_partitions has no effect"):
+        train(settings(graph, tmp_path, dealt_partitions=2))
