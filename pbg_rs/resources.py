@@ -110,8 +110,8 @@ class ResourceEstimate:
         return 4 * floats * (config["workers"] or usable_cores())
 
     def _bucket(self, partitions: int) -> float:
-        """The edges of the largest."""
-        scale = (self.partitions / partitions) ** self._cut_sides
+        """The edges between the largest one's slices. It trains about half of them."""
+        scale = (self._cut_sides * self.partitions / partitions) ** self._cut_sides
         return min(self._largest_bucket * scale, self._edges)
 
     def _chunk(self, partitions: int) -> float:

@@ -22,7 +22,6 @@ from pbg_rs.distributed.rendezvous import exists_now, meeting_point
 from pbg_rs.distributed.servers import PartitionServer, SubprocessInit, start_server
 from pbg_rs.distributed.watchdog import Watchdog
 from pbg_rs.distributed.world import World
-from pbg_rs.storage.edges import Bucket
 from pbg_rs.training.partitions import PartitionStore
 from pbg_rs.training.run import Run
 from pbg_rs.training.tables import SharedParameters
@@ -91,22 +90,14 @@ class Cluster(Team):
         return servers
 
     def _lock_server(self) -> LockServer:
-        """It locks a pair of partitions only once, for a bucket and its mirror together."""
         config, grid = self.run.config, self.run.slices.grid
         is_locked = (count > 1 for count in grid)
         server = LockServer(
             config.num_machines, *grid, *is_locked, config.distributed_tree_init_order
         )
-        if min(grid) > 1:
-            server.buckets = [pair for pair in server.buckets if pair.lhs < pair.rhs]
+        own = set(self.run.slices.buckets)
+        server.buckets = [bucket for bucket in server.buckets if bucket in own]
         return server
-
-    def buckets_under(self, lock: Bucket) -> list[Bucket]:
-        """A bucket on the diagonal goes with its partition's first lock."""
-        if min(self.run.slices.grid) == 1:
-            return [lock]
-        fresh = [part for part in lock if not self._scheduler.check_and_set_dirty("", part)]
-        return [*((part, part) for part in fresh), lock, lock[::-1]]
 
     def partition_store(self) -> PartitionStore:
         if self.run.rank == 0:

@@ -164,7 +164,6 @@ def _sampler(
     ends = np.zeros((len(relations), 2), END)
     ends["type"] = types = graph.type_ids[:, relations].T
     ends["candidates"] = np.array([len(table.values) for table in tables])[types]
-    ends["population"] = np.array(list(map(graph.entity_count, graph.counts)))[types]
     groups = np.zeros((1, len(relations)), GROUP)
     groups["relation"] = relations
     groups["is_reversed" if model.reciprocal else "lhs_share"] = side == LHS

@@ -24,7 +24,7 @@ def choose_partitions(types: Sequence[EntityType], edges: int, dimension: int, m
     total = vector_bytes(sum(kind.size for kind in types), dimension)
     for partitions in range(1, MAX_PARTITIONS + 1):
         cut = [kind.size for kind in partition_types(types, partitions) if kind.partitions > 1]
-        partitioned, bucket = vector_bytes(sum(cut), dimension), edges / partitions**2
+        partitioned, bucket = vector_bytes(sum(cut), dimension), edges * min(2 / partitions, 1) ** 2
         needed = training_memory(total - partitioned, partitioned, partitions, bucket, bucket)
         if needed <= budget:
             return partitions

@@ -41,8 +41,7 @@ GROUP = np.dtype(
 END = np.dtype(
     [
         ("type", np.int64),
-        ("candidates", np.int64),  # entities in the bucket's partition
-        ("population", np.int64),  # entities in all partitions
+        ("candidates", np.int64),  # entities in the bucket's partitions
         ("first", np.int64),  # of the group's distinct entities here, among the sampler's
         ("distinct", np.int64),
     ]
@@ -205,7 +204,10 @@ def _pool_end(size: int, negatives: int) -> int:
 
 @inlined
 def correct(sampler: Sampler, batch: Batch, ids: np.ndarray, out: np.ndarray) -> None:
-    """out[side, place] is the logarithm of how many entities that negative stands for."""
+    """out[side, place] is the logarithm of how many candidates that negative stands for.
+
+    Entities outside the bucket do not count: a hub would then be rare but heavy, and learn less.
+    """
     group = sampler.groups[batch.group]
     uniform_share = 1 - group.frequent_share - group.observed_share
     for side in range(2):
@@ -216,8 +218,7 @@ def correct(sampler: Sampler, batch: Batch, ids: np.ndarray, out: np.ndarray) ->
             if at < len(observed) and observed[at] == ids[side, slot]:
                 chance += group.frequent_share * sampler.degrees[end.first + at] / group.count
                 chance += group.observed_share / end.distinct
-            entities = end.population / (end.candidates * batch.negatives[side] * chance)
-            out[side, slot] = math.log(entities)
+            out[side, slot] = -math.log(batch.negatives[side] * chance)
 
 
 @kernel

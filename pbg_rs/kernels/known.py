@@ -46,7 +46,7 @@ def prefetch_answers(known: Known, kept: int, relation: int, replaced: int) -> N
 
 @inlined
 def _word_of(known: Known, kept: int, relation: int, replaced: int) -> int:
-    return below(scatter(kept + ((2 * np.int64(relation) + replaced) << 32)), len(known.answers))
+    return below(scatter(kept + (2 * relation + replaced) * 2**32), len(known.answers))
 
 
 @inlined

@@ -10,13 +10,13 @@ import numpy as np
 from torchbiggraph.stats import Stats
 
 from pbg_rs.kernels.batches import Sampler
-from pbg_rs.storage.edges import Edges
-from pbg_rs.training.edge_blocks import LOOPS, WITHHELD, Chunk, EdgeBlocks
+from pbg_rs.storage.edges import Bucket, Edges
+from pbg_rs.training.edge_blocks import Chunk, EdgeBlocks
 from pbg_rs.training.grouping import Grouping
 from pbg_rs.training.partitions import PartitionStore
 from pbg_rs.training.run import Diverged, Run
 from pbg_rs.training.sampling import shuffled
-from pbg_rs.training.slices import Hands
+from pbg_rs.training.slices import Hand
 from pbg_rs.training.steps.base import BucketPass, Rates, Step
 from pbg_rs.training.steps.fused import FusedStep
 from pbg_rs.training.steps.torch import TorchStep
@@ -37,23 +37,23 @@ class BucketTrainer:
     ) -> None:
         self._run, self._partitions, self._blocks, self._workers = run, partitions, blocks, workers
         self._grouping, self._step = Grouping(run), _make_step(run, shared)
-        self._prepared: dict[Chunk, Callable[[], tuple[Sampler, Any]]] = {}
+        self._prepared: dict[Bucket, Callable[[], tuple[Sampler, Any]]] = {}
         self._known: Any = None  # kept if there is only one bucket
         self.initial_loss: float | None = None  # for each edge, before any training
 
-    def prepare(self, chunk: Chunk) -> None:
-        """Start to read and group a chunk's edges. Its slices must have their rows."""
-        if chunk not in self._prepared:
-            self._prepared[chunk] = self._workers.meanwhile(partial(self._prepare, chunk))
+    def prepare(self, bucket: Bucket, chunk: Chunk) -> None:
+        """Start to read and group a bucket's edges. Its slices must have their rows."""
+        if bucket not in self._prepared:
+            self._prepared[bucket] = self._workers.meanwhile(partial(self._prepare, chunk))
 
     def train(
-        self, chunk: Chunk, version: int, after_round: Callable[[float, float], None]
+        self, bucket: Bucket, version: int, after_round: Callable[[float, float], None]
     ) -> Stats:
         run = self._run
-        sampler, known = self._prepared[chunk]()
-        if run.passes_per_epoch > 1 or run.resources.dealt > 1:
-            del self._prepared[chunk]
-        rng = np.random.default_rng([run.config.seed, version, *(hand[0] for hand in chunk.hands)])
+        sampler, known = self._prepared[bucket]()
+        if run.passes_per_epoch > 1 or len(run.slices.buckets) > 1:
+            del self._prepared[bucket]
+        rng = np.random.default_rng([run.config.seed, version, *bucket])
         sampler, order = shuffled(sampler, rng)
         if not len(order):
             return Stats(loss=0, count=0)
@@ -75,30 +75,24 @@ class BucketTrainer:
 
     def withheld(self, chunk: Chunk) -> Edges:
         """The edges that `eval_fraction` keeps out of training."""
-        return self._blocks.read(chunk, self._partitions.shifts, [WITHHELD])[0]
+        return self._blocks.read(chunk, self._partitions.shifts, is_withheld=True)[0]
 
     def _prepare(self, chunk: Chunk) -> tuple[Sampler, Any]:
-        edges, weights = self._blocks.read(chunk, self._partitions.shifts)
-        runs = self._partitions.runs_of_rows(chunk.hands)
-        known = self._index_known(chunk, edges) if self._known is None else self._known
-        if self._run.resources.dealt == 1:
+        known = self._index_known(chunk.hand) if self._known is None else self._known
+        if len(self._run.slices.buckets) == 1:
             self._known = known
+        edges, weights = self._blocks.read(chunk, self._partitions.shifts)
+        runs = self._partitions.runs_of_rows(chunk.hand)
         return self._grouping.sampler(edges, weights, runs), known
 
-    def _index_known(self, chunk: Chunk, edges: Edges) -> Any:
-        """A negative joins the bucket's two partitions, or is a loop within one of them."""
-        run, (lhs, rhs), shifts = self._run, chunk.hands, self._partitions.shifts
+    def _index_known(self, hand: Hand) -> Any:
+        """Any edge between a hand's slices may be drawn as a negative."""
+        run, whole = self._run, hand._replace(shares=np.full_like(hand.shares, (0, 1)))
         if not run.config.filter_negatives:
             return self._step.index_triples([], 0)
-        passes = list(itertools.product(range(len(run.edge_folders)), range(run.chunks)))
-        chunks = (Chunk(*each, chunk.hands) for each in passes)
-        pieces = (edges if c == chunk else self._blocks.read(c, shifts)[0] for c in chunks)
-        loops = [
-            self._blocks.read(Chunk(*each, Hands(hand, hand)), shifts, [LOOPS])[0]
-            for each, hand in itertools.product(passes, (lhs, rhs) * (lhs != rhs))
-        ]
-        count = self._blocks.count(chunk.hands) + sum(each.size for each in loops)
-        return self._step.index_triples(itertools.chain(pieces, loops), count)
+        passes = itertools.product(range(len(run.edge_folders)), range(run.chunks))
+        pieces = (self._blocks.read(Chunk(*p, whole), self._partitions.shifts)[0] for p in passes)
+        return self._step.index_triples(pieces, self._blocks.count(hand))
 
 
 def _make_step(run: Run, shared: SharedParameters) -> Step:

@@ -6,7 +6,7 @@ A *block* is the edges of one chunk that join two slices.
 import itertools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, NamedTuple
 
@@ -17,10 +17,7 @@ from pbg_rs.kernels.batches import sort_by_key
 from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.edges import Bucket, Edges
 from pbg_rs.training.run import Run
-from pbg_rs.training.slices import Hands
-
-# Each has blocks of its own. A loop's two ends are one entity.
-PLAIN, LOOPS, WITHHELD = KINDS = range(3)
+from pbg_rs.training.slices import Hand
 
 ShareFiles = Callable[[Callable[[BinaryIO], Any]], list[tuple[BinaryIO, Any]]]
 
@@ -30,14 +27,15 @@ class Chunk(NamedTuple):
 
     path: int
     number: int
-    hands: Hands
+    hand: Hand
 
 
 class EdgeBlocks:
     def __init__(self, run: Run, share_files: ShareFiles) -> None:
         self._run, slices = run, run.slices
         self._columns = 3 + any(map(run.graph.has_weights, run.edge_folders))
-        shape = len(run.edge_folders), run.chunks, len(KINDS), slices.count, slices.count
+        # The middle axis parts the edges that are trained from those that are withheld.
+        shape = len(run.edge_folders), run.chunks, 2, slices.count, slices.count
         self._blocks = np.zeros((*shape, 3), np.int64)  # the file, the first row, the rows
         self._files, written = zip(*share_files(self._write), strict=True)
         cut = slices.per_partition
@@ -48,22 +46,24 @@ class EdgeBlocks:
                 self._blocks[*place, :] = np.stack(blocks, -1).reshape(-1, cut, cut, 3)
 
     def read(
-        self, chunk: Chunk, shifts: np.ndarray, kinds: Sequence[int] = (PLAIN, LOOPS)
+        self, chunk: Chunk, shifts: np.ndarray, is_withheld: bool = False
     ) -> tuple[Edges, np.ndarray | None]:
         """The edges, as uint32, and any weights.
 
         `shifts[type, slice]` is added to the indexes of a slice's entities.
         """
-        places = np.array(list(itertools.product(kinds, *chunk.hands))).T
-        blocks = self._blocks[chunk.path, chunk.number, *places]
-        counts = blocks[:, 2]
+        places = np.array(list(itertools.product(chunk.hand.lhs, chunk.hand.rhs))).T
+        blocks = self._blocks[chunk.path, chunk.number, int(is_withheld), *places]
+        skipped, stops = (blocks[:, 2] * chunk.hand.shares.reshape(-1, 2).T).astype(np.int64)
+        blocks[:, 1] += skipped
+        blocks[:, 2] = counts = stops - skipped
         rows, at = np.empty((counts.sum(), self._columns), np.uint32), 0
         for file, first, count in blocks[counts > 0].tolist():
             self._read_rows(file, first, rows[at : at + count])
             at += count
         edges = Edges(*rows.T[:3])
         for side in (LHS, RHS) if shifts.any() else ():
-            by_block = shifts[:, places[1 + side]].astype(np.uint32)
+            by_block = shifts[:, places[side]].astype(np.uint32)
             if len(by_block) == 1:
                 edges.entities(side)[:] += by_block[0].repeat(counts)
             else:
@@ -71,9 +71,9 @@ class EdgeBlocks:
                 edges.entities(side)[:] += by_block[types, np.arange(len(counts)).repeat(counts)]
         return edges, rows[:, 3].view(np.float32) if self._columns > 3 else None
 
-    def count(self, hands: Hands) -> int:
-        """The edges of a bucket, in all chunks."""
-        return self._blocks[..., 2].take(hands.lhs, -2).take(hands.rhs, -1).sum()
+    def count(self, hand: Hand) -> int:
+        """The edges between a hand's slices, in all chunks."""
+        return self._blocks[..., 2].take(hand.lhs, -2).take(hand.rhs, -1).sum()
 
     def close(self) -> None:
         for file in self._files:
@@ -110,16 +110,14 @@ class EdgeBlocks:
         places = [self._slices_in(bucket, side, edges) for side in (LHS, RHS)]
         edges = graph.by_index(bucket, edges)
 
-        kinds = (edges.lhs == edges.rhs).astype(np.int32)
-        loops = np.flatnonzero(kinds)
-        kinds[loops] = np.where(np.equal(*graph.type_ids[:, edges.rel[loops]]), LOOPS, PLAIN)
+        is_withheld = np.zeros(edges.size, np.int32)
         if withheld := int(edges.size * run.config.eval_fraction):
             # The same edges as PBG withholds.
             seed = torch.Generator().manual_seed(hash((path, number, *bucket)))
-            kinds[torch.randperm(edges.size, generator=seed)[-withheld:].numpy()] = WITHHELD
-        keys = (kinds * cut + places[LHS]) * cut + places[RHS]
+            is_withheld[torch.randperm(edges.size, generator=seed)[-withheld:].numpy()] = 1
+        keys = (is_withheld * cut + places[LHS]) * cut + places[RHS]
 
-        counts = np.bincount(keys, minlength=len(KINDS) * cut**2)
+        counts = np.bincount(keys, minlength=2 * cut**2)
         rows = np.empty((edges.size, self._columns), np.uint32)
         for column, out in zip(edges, rows.T, strict=False):
             sort_by_key(keys, counts.cumsum() - counts, column, out)

@@ -39,7 +39,6 @@ class Grouping:
         ends = np.zeros((len(relations), 2), END)
         ends["type"] = run.graph.type_ids[:, relations].T
         ends["candidates"] = runs[..., 1].sum(axis=2)[(LHS, RHS), ends["type"]]
-        ends["population"] = np.array(list(map(sum, run.graph.counts.values())))[ends["type"]]
 
         groups = np.zeros((len(run.sides), len(relations)), GROUP)
         groups["relation"] = relations

@@ -1,10 +1,7 @@
 """The two JSON-lines logs in a checkpoint folder: PBG's, by bucket, and ours, by epoch."""
 
 import json
-import math
 import time
-from collections.abc import Callable
-from operator import itemgetter
 from typing import Any
 
 from torchbiggraph.bucket_scheduling import BucketStats
@@ -12,14 +9,11 @@ from torchbiggraph.stats import Stats
 from torchbiggraph.train import IterationManager
 
 from pbg_rs.storage.checkpoint import METRICS, STATS
-from pbg_rs.storage.edges import Bucket
 from pbg_rs.storage.files import read_json_lines, replace_text, write_failure
 from pbg_rs.training.run import Run
 
 Record = dict[str, Any]
 
-_PASS_KEYS = ("epoch_idx", "edge_path_idx", "edge_chunk_idx")
-_BUCKET_KEYS = ("lhs_partition", "rhs_partition", "index")
 _STATS_KEYS = ("stats", "eval_stats_before", "eval_stats_after")
 
 
@@ -36,13 +30,12 @@ class History:
         self.epochs = self._kept[METRICS]
         epoch = version // run.passes_per_epoch
         self._epoch = [record for record in self._kept[STATS] if record["epoch_idx"] == epoch]
-        self._pass: list[Record] = []  # this rank's buckets
         self._started = time.monotonic() - (self.epochs[-1]["seconds"] if self.epochs else 0)
 
     def earlier_buckets(self) -> list[BucketStats]:
         return [
             BucketStats(
-                *(record[key] for key in _BUCKET_KEYS),
+                *(record[key] for key in ("lhs_partition", "rhs_partition", "index")),
                 *(Stats.from_dict(record[key]) if key in record else None for key in _STATS_KEYS),
             )
             for record in self._kept[STATS]
@@ -53,28 +46,13 @@ class History:
             if self._run.rank == 0 and (self._run.folder / name).exists():
                 replace_text(self._run.folder / name, _lines(records))
 
-    def add_bucket(
-        self, passes: IterationManager, bucket: Bucket, *stats: Stats | None
-    ) -> BucketStats:
-        """`stats` are those of training, and of evaluation before and after it."""
-        run = self._run
-        index = passes.iteration_idx * math.prod(run.slices.grid) + len(self._pass) + 1
-        named = zip(_STATS_KEYS, stats, strict=True)
-        record = {key: getattr(passes, key) for key in _PASS_KEYS}
-        record |= dict(zip(_BUCKET_KEYS, (*bucket, index), strict=True))
-        self._pass.append(record | {key: s.to_dict() for key, s in named if s is not None})
-        return BucketStats(*bucket, index, *stats)
-
-    def end_pass(self, version: int, gather: Callable, initial_loss: float | None) -> None:
-        by_rank, self._pass = gather(self._pass), []
-        if self._run.rank != 0:
-            return
-        records = sorted((r for theirs in by_rank for r in theirs), key=itemgetter("index"))
-        for index, record in enumerate(records, records[0]["index"]):
-            record["index"] = index
+    def add_pass(
+        self, passes: IterationManager, buckets: list[BucketStats], initial_loss: float | None
+    ) -> None:
+        records = [_bucket_record(passes, bucket) for bucket in buckets]
         self._unwritten[STATS] += records
         self._epoch += records
-        epoch, rest = divmod(version, self._run.passes_per_epoch)
+        epoch, rest = divmod(passes.iteration_idx + 1, self._run.passes_per_epoch)
         if rest:
             return
         counted = [record["stats"] for record in self._epoch]
@@ -82,7 +60,7 @@ class History:
         loss = sum(stats["count"] * stats["metrics"]["loss"] for stats in counted) / max(edges, 1)
         record = {
             "epoch": epoch,
-            "version": version,
+            "version": passes.iteration_idx + 1,
             "seconds": round(time.monotonic() - self._started, 3),
             "edges": edges,
             "loss": loss,
@@ -113,6 +91,15 @@ class History:
             return record["version"]
         within = record["edge_path_idx"] * self._run.chunks + record["edge_chunk_idx"]
         return record["epoch_idx"] * self._run.passes_per_epoch + within + 1
+
+
+def _bucket_record(passes: IterationManager, bucket: BucketStats) -> Record:
+    stats = zip(_STATS_KEYS, (bucket.train, bucket.eval_before, bucket.eval_after), strict=True)
+    return {
+        **{key: getattr(passes, key) for key in ("epoch_idx", "edge_path_idx", "edge_chunk_idx")},
+        **{key: getattr(bucket, key) for key in ("lhs_partition", "rhs_partition", "index")},
+        **{key: value.to_dict() for key, value in stats if value is not None},
+    }
 
 
 def _lines(records: list[Record]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 
 import numpy as np
-from torchbiggraph.bucket_scheduling import BucketStats
+from torchbiggraph.bucket_scheduling import AbstractBucketScheduler, BucketStats
 from torchbiggraph.stats import Stats
 from torchbiggraph.train import IterationManager
 
@@ -55,35 +55,38 @@ class Loop:
         self._team.share(self._shared, self._partitions)
         with closing(self._blocks), closing(self._workers):
             for _ in self.passes:
-                yield from self._train_pass()
-                if self._end_pass().stop:
+                scheduler = self._team.start_pass(self.passes.iteration_idx)
+                yield from self._train_pass(scheduler)
+                if self._end_pass(scheduler).stop:
                     break
         self._checkpoints.finish()
 
-    def _train_pass(self) -> Iterator[BucketStats]:
-        scheduler, held = self._team.start_pass(self.passes.iteration_idx), None
+    def _train_pass(self, scheduler: AbstractBucketScheduler) -> Iterator[BucketStats]:
+        held = None
         while True:
-            lock, remaining = scheduler.acquire_bucket()
-            buckets = [] if lock is None else self._team.buckets_under(lock)
-            wanted = self._run.slices.needed_by(self._chunk(bucket).hands for bucket in buckets)
-            # The last lock is kept until the slices that leave with it are stored.
+            bucket, remaining = scheduler.acquire_bucket()
+            wanted = self._run.slices.needed_by(self._chunk(bucket).hand) if bucket else set()
+            # The last bucket's lock is kept until the slices that leave with it are stored.
             self._partitions.put_back_all_but(wanted)
             if held is not None:
-                scheduler.release_bucket(held, BucketStats(*held, 0, Stats(count=0)))
-            held = lock
-            if lock is None:
+                scheduler.release_bucket(*held)
+                held = None
+            if bucket is None:
                 if remaining == 0:
                     return
                 self._team.wait_for_lock()
                 continue
 
             self._partitions.take(wanted)
-            for bucket, following in zip(buckets, [*buckets[1:], scheduler.peek()], strict=True):
-                for each in filter(None, (bucket, following)):
-                    self._trainer.prepare(self._chunk(each))
-                yield self._train_bucket(bucket)
+            for each in filter(None, (bucket, scheduler.peek())):
+                self._trainer.prepare(each, self._chunk(each))
+            index = (self.passes.iteration_idx + 1) * len(self._run.slices.buckets) - remaining
+            held = bucket, BucketStats(*bucket, index, *self._train_bucket(bucket))
+            yield held[1]
 
-    def _train_bucket(self, bucket: Bucket) -> BucketStats:
+    def _train_bucket(self, bucket: Bucket) -> tuple[Stats, Stats | None, Stats | None]:
+        """The figures of training, and of evaluation before and after it."""
+
         def after_round(edges: float, loss: float) -> None:
             for callback in self._callbacks:
                 callback.after_round(edges, loss)
@@ -91,24 +94,26 @@ class Loop:
         def evaluate() -> Stats | None:
             if self._evaluate is None:
                 return None
-            held = self._partitions.tables, self._partitions.runs_of_rows(chunk.hands)
+            chunk = self._chunk(bucket)
+            held = self._partitions.tables, self._partitions.runs_of_rows(chunk.hand)
             return self._evaluate(self._trainer.withheld(chunk), self._shared, *held)
 
-        chunk = self._chunk(bucket)
         before = evaluate()
-        trained = self._trainer.train(chunk, self.passes.iteration_idx, after_round)
-        return self.history.add_bucket(self.passes, bucket, trained, before, evaluate())
+        trained = self._trainer.train(bucket, self.passes.iteration_idx, after_round)
+        return trained, before, evaluate()
 
     def _chunk(self, bucket: Bucket) -> Chunk:
         passes = self.passes
-        hands = self._run.slices.hands(passes.iteration_idx, bucket)
-        return Chunk(passes.edge_path_idx, passes.edge_chunk_idx, hands)
+        hand = self._run.slices.deal(passes.iteration_idx, bucket)
+        return Chunk(passes.edge_path_idx, passes.edge_chunk_idx, hand)
 
-    def _end_pass(self) -> Pass:
+    def _end_pass(self, scheduler: AbstractBucketScheduler) -> Pass:
         version, checkpoints, team = self.passes.iteration_idx + 1, self._checkpoints, self._team
-        self.history.end_pass(version, team.gather, self._trainer.initial_loss)
         is_wanted = any(callback.wants_checkpoint(version) for callback in self._callbacks)
         is_due = team.gather(is_wanted or checkpoints.is_due(version))[0]
+        if self._run.rank == 0:
+            buckets = scheduler.get_stats_for_pass()
+            self.history.add_pass(self.passes, buckets, self._trainer.initial_loss)
         done = Pass(version, version == self._run.last_version, is_due, self.history.epochs)
         if is_due:
             team.settle()

@@ -11,7 +11,7 @@ import numpy as np
 from pbg_rs.kernels.memory import aligned_rows
 from pbg_rs.training.init import InitialValues
 from pbg_rs.training.run import Run
-from pbg_rs.training.slices import Hands, Slice
+from pbg_rs.training.slices import Hand, Slice
 from pbg_rs.training.tables import Key, Table
 
 _PADDED_UP_TO = 2**24  # floats; beyond the caches, padding costs memory and buys nothing
@@ -50,12 +50,12 @@ class PartitionStore:
     def take(self, wanted: set[Slice]) -> None:
         self._held |= wanted
 
-    def runs_of_rows(self, hands: Hands) -> np.ndarray:
+    def runs_of_rows(self, hand: Hand) -> np.ndarray:
         """[side, type, run]: the first row and the length. Together they are the candidates."""
-        runs = np.zeros((2, len(self.tables), max(map(len, hands)), 2), np.int64)
-        for side, hand in enumerate(map(list, hands)):
-            runs[side, :, : len(hand), 0] = self.first_rows[:, hand]
-            runs[side, :, : len(hand), 1] = self.slices.sizes[:, hand]
+        runs = np.zeros((2, len(self.tables), max(hand.shares.shape[:2]), 2), np.int64)
+        for side, numbers in enumerate((hand.lhs, hand.rhs)):
+            runs[side, :, : len(numbers), 0] = self.first_rows[:, numbers]
+            runs[side, :, : len(numbers), 1] = self.slices.sizes[:, numbers]
         for type_id in np.flatnonzero(~self.slices.is_cut):
             runs[:, type_id, 0, 1] = len(self.tables[type_id].values)
         return runs

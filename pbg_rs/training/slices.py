@@ -2,10 +2,13 @@
 
 An edge meets only the negatives in its bucket's two partitions. If those never changed, it would
 never meet most of its hard negatives.
+
+A dealt *bucket* (i, j), for i < j, is the edges that join those two partitions in either direction,
+and a share of the edges within each. Its negatives come from both. If only one side of the graph
+has partitions, a bucket is one partition's edges.
 """
 
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,14 +19,16 @@ from pbg_rs.storage.graph import Graph
 
 Slice = tuple[int, int]  # an entity type's id, and the slice's number
 
-_SLICES_IN_A_PARTITION = 4  # at least; more give no better embeddings
+_SLICES_IN_A_PARTITION = 4  # at least
 
 
-class Hands(NamedTuple):
-    """The numbers of the slices on each side of a bucket."""
+class Hand(NamedTuple):
+    """What a deal gives to one bucket."""
 
-    lhs: tuple[int, ...]
-    rhs: tuple[int, ...]
+    lhs: list[int]  # the numbers of the slices on that side
+    rhs: list[int]
+    # [lhs, rhs]: from which fraction and up to which it trains the edges between two slices
+    shares: np.ndarray
 
 
 class Slices:
@@ -39,6 +44,7 @@ class Slices:
         self.count = stored * self.per_partition
         self.is_cut = np.array([len(counts) > 1 for counts in graph.counts.values()])
         self.grid = tuple(dealt if last else 1 for last in graph.buckets[-1])
+        self.buckets = [b for b in np.ndindex(self.grid) if min(self.grid) == 1 or b[LHS] < b[RHS]]
 
         sizes = np.zeros((len(graph.counts), stored, 1), np.int64)
         for type_id, counts in enumerate(graph.counts.values()):
@@ -55,17 +61,25 @@ class Slices:
         """Which of their stored partitions' slices hold some entities."""
         return ids * self.per_partition // partition_sizes
 
-    def hands(self, version: int, bucket: Bucket) -> Hands:
+    def deal(self, version: int, bucket: Bucket) -> Hand:
         """The same in every run with this seed, and on every rank."""
         deck = np.random.default_rng([self._seed, version]).permutation(self.count)
-        lhs, rhs = (np.sort(deck[bucket[side] :: self.grid[side]]) for side in (LHS, RHS))
-        return Hands(tuple(lhs.tolist()), tuple(rhs.tolist()))
+        partition_of = deck % self._dealt
+        if min(self.grid) == 1:
+            lhs, rhs = (np.flatnonzero(deck % self.grid[s] == bucket[s]) for s in (LHS, RHS))
+            return Hand(lhs.tolist(), rhs.tolist(), np.tile([0.0, 1.0], (len(lhs), len(rhs), 1)))
+        held = np.flatnonzero(np.isin(partition_of, bucket))
+        own = partition_of[held]
+        other = sum(bucket) - own
+        # A partition is in one bucket with each of the others, in their order.
+        turns = ((other - (other > own))[:, None] + (0, 1)) / (self._dealt - 1)
+        is_within = (own[:, None] == own)[..., None]
+        return Hand(held.tolist(), held.tolist(), np.where(is_within, turns, (0, 1)))
 
-    def needed_by(self, buckets: Iterable[Hands]) -> set[Slice]:
+    def needed_by(self, hand: Hand) -> set[Slice]:
         return {
             (type_id, number)
-            for hands in buckets
-            for side in (LHS, RHS)
+            for side, numbers in ((LHS, hand.lhs), (RHS, hand.rhs))
             for type_id in self._graph.types_on[side]
-            for number in (hands[side] if self.is_cut[type_id] else ())
+            for number in (numbers if self.is_cut[type_id] else ())
         }

@@ -12,7 +12,6 @@ from torchbiggraph.bucket_scheduling import (
     create_ordered_buckets,
 )
 
-from pbg_rs.storage.edges import Bucket
 from pbg_rs.training.callbacks import Callback
 from pbg_rs.training.partitions import MappedPartitionStore, PartitionStore
 from pbg_rs.training.run import Run
@@ -48,12 +47,12 @@ class Team(Callback):
         scheduler = SingleMachineBucketScheduler(*grid, order)
         # PBG's own order is not seeded.
         generator = random.Random(f"{self.run.config.seed} {version}")
-        scheduler.buckets = create_ordered_buckets(*grid, order, generator=generator)
+        ordered, own = (
+            create_ordered_buckets(*grid, order, generator=generator),
+            set(self.run.slices.buckets),
+        )
+        scheduler.buckets = [bucket for bucket in ordered if bucket in own]
         return scheduler
-
-    def buckets_under(self, lock: Bucket) -> list[Bucket]:
-        """Those to train when the scheduler hands one out."""
-        return [lock]
 
     def wait_for_lock(self) -> None:
         """Other machines hold the partitions of every bucket that is left."""

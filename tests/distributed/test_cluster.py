@@ -182,9 +182,9 @@ from pbg_rs.distributed.world import World
 from pbg_rs.training.bucket import BucketTrainer
 join, train = World.join, BucketTrainer.train
 World.join = lambda self, rank: join(self._replace(timeout=3), rank)
-def slowly(self, chunk, version, *more):
-    time.sleep(6 * (version == 1 and chunk.hands.lhs == chunk.hands.rhs and 0 in chunk.hands.lhs))
-    return train(self, chunk, version, *more)
+def slowly(self, bucket, version, *more):
+    time.sleep(6 * (version == 1 and bucket == (0, 1)))
+    return train(self, bucket, version, *more)
 BucketTrainer.train = slowly
 """
     )

@@ -56,7 +56,7 @@ class Bench:
         """Seeds 1 and 2 have loops."""
         sets, is_reciprocal = 1 if self.mixes else RELATIONS, self.model.reciprocal
         groups, ends = np.zeros((1 + is_reciprocal, sets), GROUP), np.zeros((sets, 2), END)
-        ends["candidates"], ends["population"] = ENTITIES, 3 * ENTITIES
+        ends["candidates"] = ENTITIES
         groups["is_reversed"][1:] = 1
         fields = {
             "relation": np.arange(sets),

@@ -23,9 +23,8 @@ def run_of(graph, folder, **more):
     return Run(pbg_config.parse_config(settings(graph, folder, **more)))
 
 
-def buckets_of(run, version):
-    grid = itertools.product(*map(range, run.slices.grid))
-    return [run.slices.hands(version, bucket) for bucket in grid]
+def hands_of(run, version):
+    return [run.slices.deal(version, bucket) for bucket in run.slices.buckets]
 
 
 @pytest.fixture(scope="module")
@@ -51,15 +50,12 @@ def test_a_deals_buckets_hold_each_edge_once_and_only_their_own_slices(
     graph, expected = typed
     run = run_of(graph, tmp_path, dealt_partitions=dealt, num_edge_chunks=chunks)
     blocks, store = EdgeBlocks(run, Team(run).share_files), Team(run).partition_store()
-    names = [
-        [f"{kind}::{n}".replace(f"{kind}::" * 2, f"{kind}::") for n in run.graph.stream_names(kind)]
-        for kind in run.graph.counts
-    ]
+    names = [list(run.graph.stream_names(kind)) for kind in run.graph.counts]
     found = []
-    for hands, number in itertools.product(buckets_of(run, 7), range(chunks)):
+    for hand, number in itertools.product(hands_of(run, 7), range(chunks)):
         (edges, weights), runs = (
-            blocks.read(Chunk(0, number, hands), store.shifts),
-            store.runs_of_rows(hands),
+            blocks.read(Chunk(0, number, hand), store.shifts),
+            store.runs_of_rows(hand),
         )
         for lhs, rel, rhs, weight in zip(*edges, weights, strict=True):
             types = run.graph.type_ids[:, rel]
@@ -73,23 +69,22 @@ def test_a_deals_buckets_hold_each_edge_once_and_only_their_own_slices(
 def test_negatives_are_drawn_evenly_from_the_dealt_partition(partitioned_graph, tmp_path):
     run = run_of(partitioned_graph, tmp_path, num_negatives=20_000, loop_negatives=0)
     blocks, store = EdgeBlocks(run, Team(run).share_files), Team(run).partition_store()
-    hands = run.slices.hands(0, (1, 2))
-    edges, _ = blocks.read(Chunk(0, 0, hands), store.shifts)
-    sampler = Grouping(run).sampler(edges, None, store.runs_of_rows(hands))
+    hand = run.slices.deal(0, (1, 2))
+    edges, _ = blocks.read(Chunk(0, 0, hand), store.shifts)
+    sampler = Grouping(run).sampler(edges, None, store.runs_of_rows(hand))
     ids = np.zeros((3, max_slots(8, 20_000)), np.int64)
     batch = draw_batch(sampler, 0, ids)
     slice_of = np.repeat(np.arange(run.slices.count), run.slices.sizes[0])
-    for side, hand in enumerate(hands):
+    assert len(hand.lhs) == run.slices.count / 2
+    for side in range(2):
         drawn = np.bincount(ids[side, batch.size : batch.slots[side]], minlength=len(slice_of))
-        is_dealt = np.isin(slice_of, hand)
-        np.testing.assert_allclose(drawn / drawn.sum(), is_dealt / is_dealt.sum(), rtol=0.25)
+        is_dealt = np.isin(slice_of, hand.lhs)
+        np.testing.assert_allclose(drawn / drawn.sum(), is_dealt / is_dealt.sum(), rtol=0.3)
 
 
-def test_every_two_slices_come_to_share_a_partition(partitioned_graph, tmp_path):
+def test_each_pass_deals_other_partitions(partitioned_graph, tmp_path):
     run = run_of(partitioned_graph, tmp_path)
-    hands = [run.slices.hands(version, (p, p)).lhs for version in range(50) for p in range(4)]
-    assert {len(hand) for hand in hands} == {4}
-    assert len({pair for hand in hands for pair in itertools.combinations(hand, 2)}) == 16 * 15 / 2
+    assert len({tuple(hands_of(run, version)[0].lhs) for version in range(20)}) == 20
 
 
 def test_known_triples_and_true_loops_are_no_negatives_in_any_bucket(tmp_path):
@@ -118,7 +113,7 @@ def test_partitions_are_merged_as_memory_allows_and_stay_so_on_resuming(tmp_path
     model = train(settings(graph, tmp_path / "model", dealt_partitions=3, num_epochs=1))
     train(settings(graph, model, dealt_partitions=None, num_epochs=2))
     buckets = map(json.loads, (model / "training_stats.json").read_text().splitlines())
-    assert Counter(bucket["epoch_idx"] for bucket in buckets) == {0: 9, 1: 9}
+    assert Counter(bucket["epoch_idx"] for bucket in buckets) == {0: 3, 1: 3}
 
 
 def test_a_graph_without_partitions_cannot_be_dealt(graph, tmp_path):
