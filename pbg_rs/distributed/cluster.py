@@ -118,7 +118,7 @@ class Cluster(Team):
         return [(path.open("rb"), result) for path, result in zip(paths, results, strict=True)]
 
     def share(self, shared: SharedParameters, partitions: PartitionStore) -> None:
-        model = self.run.models[0]
+        model = self.run.model
         matrices = [
             (shared.relations, model.constrain_packed),
             (shared.global_embeddings, lambda values: values),

@@ -9,13 +9,14 @@ import numpy as np
 from pbg_rs.errors import UserError
 from pbg_rs.growing.overlay import Rows
 from pbg_rs.inference.trained import Trained
-from pbg_rs.kernels.batches import END, GROUP, Sampler
+from pbg_rs.kernels.batches import Sampler
 from pbg_rs.models.losses import LOSSES
 from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.edges import Edges
-from pbg_rs.training.sampling import make_sampler, shuffled
-from pbg_rs.training.steps.base import BucketPass, Rates, Step
-from pbg_rs.training.steps.fused import FusedStep
+from pbg_rs.training.grouping import Grouping
+from pbg_rs.training.objective import Objective
+from pbg_rs.training.sampling import shuffled
+from pbg_rs.training.steps.base import BucketPass, Rates
 from pbg_rs.training.tables import SharedParameters, Table
 
 _EPOCHS = 6
@@ -59,13 +60,21 @@ def fit(
         places = np.searchsorted(new[kind], named), len(new[kind]) + np.searchsorted(old, named)
         ends[type_ids == type_id] = np.where(is_first, *places)
 
-    local, step = Edges(ends[LHS], edges.rel, ends[RHS]), _step(trained, config)
-    # Autograd pays for each batch as much as for a hundred edges.
-    if config["batch_size"] > _LARGEST_BATCH or not isinstance(step, FusedStep):
-        config["batch_size"] = _LARGEST_BATCH
+    if config["loss_fn"] not in LOSSES:
+        raise UserError(
+            f"{trained.checkpoint.folder} was trained with the loss {config['loss_fn']!r}, which "
+            "pbg_rs does not know. Import its module first and use pbg_rs.load."
+        )
+    objective = Objective(config | {"optimizer": "adagrad"}, trained.layout)
+    shared = SharedParameters.zeros(trained.layout)
+    for name, view in shared.named(trained.layout).items():
+        view[...] = trained.checkpoint.parameters[name]
+    local, step = Edges(ends[LHS], edges.rel, ends[RHS]), objective.step(shared)
     known = step.index_triples([local], local.size)
-    weights = np.where(is_new, 1, _ANSWER_WEIGHT)  # [the side that a query gives, edge]
-    samplers = [_sampler(trained, config, tables, local, weights[1 - s], s) for s in _sides(config)]
+    samplers = [
+        _sampler(objective, trained, tables, local, np.where(is_new[1 - s], 1, _ANSWER_WEIGHT), s)
+        for s in objective.ranked_sides
+    ]
     old_values = [table.values[len(new[kind]) :] for kind, table in zip(types, tables, strict=True)]
     rate = _RATE * np.mean([values[:_RIVALS].std() for values in old_values if len(values)])
     for epoch, sampler in itertools.product(range(_EPOCHS), samplers):
@@ -106,74 +115,25 @@ def _table(trained: Trained, kind: str, new: int, old: np.ndarray) -> Table:
     return Table(values, np.zeros(size, np.float32), (np.arange(size) >= new).astype(np.float32))
 
 
-def _sides(config: Mapping[str, Any]) -> list[int]:
-    """Those that the model has learned to rank."""
-    is_disabled = {RHS: config["disable_rhs_negs"], LHS: config["disable_lhs_negs"]}
-    return [side for side in is_disabled if not is_disabled[side]]
-
-
-def _step(trained: Trained, config: Mapping[str, Any]) -> Step:
-    layout, follows_pbg = trained.layout, not config["num_negatives"]
-    if not (kind := LOSSES.get(config["loss_fn"])):
-        raise UserError(
-            f"{trained.checkpoint.folder} was trained with the loss {config['loss_fn']!r}, which "
-            "pbg_rs does not know. Import its module first and use pbg_rs.load."
-        )
-    loss = kind(
-        directions=len(_sides(config)) if follows_pbg or layout.is_reciprocal else 1,
-        follows_pbg=follows_pbg,
-        floor=1 / 8 if config["approximate"] else 0,
-        **{key: config[key] for key in kind.config_keys()},
-    )
-    shared = SharedParameters.zeros(layout)
-    for name, view in shared.named(layout).items():
-        view[...] = trained.checkpoint.parameters[name]
-    weights = [relation.get("weight", 1) for relation in config["relations"]]
-    fields: dict[str, Any] = {
-        "models": [layout.model(relation) for relation in range(layout.count)],
-        "relation_weights": np.resize(np.array(weights, np.float32), layout.count),
-        "shared": shared,
-        "loss": loss,
-        **{key: config[key] for key in ("constraint_weight", "regularization_coef")},
-    }
-    if config["fused"] and loss.fused and all(model.fused for model in layout.models):
-        return FusedStep(**fields, allows_bfloat16=config["approximate"])
-    from pbg_rs.training.steps.torch import TorchStep  # importing torch takes longer than a fit
-
-    return TorchStep(**fields)
-
-
 def _sampler(
+    objective: Objective,
     trained: Trained,
-    config: Mapping[str, Any],
     tables: list[Table],
     edges: Edges,
     weights: np.ndarray,
     side: int,
 ) -> Sampler:
     """Corrupts one side. Batches are of the kind that training had, whose kernel is compiled."""
-    graph, model = trained.graph, trained.model
-    repeated = np.tile(np.arange(edges.size), -(-_FEWEST_EDGES // edges.size))
-    edges, weights = edges.take(repeated), weights[repeated].astype(np.float32)
-    relations, mixed_sets = np.arange(len(graph.relations)), None
-    if config["mix_relations"] and model.reciprocal and model.shares_candidates:
-        operators = [id(trained.layout.model(relation)) for relation in range(len(relations))]
-        _, relations, sets = np.unique(np.c_[graph.type_ids.T, operators], True, True, axis=0)
-        mixed_sets = sets[edges.rel]
-
-    ends = np.zeros((len(relations), 2), END)
-    ends["type"] = types = graph.type_ids[:, relations].T
-    ends["candidates"] = np.array([len(table.values) for table in tables])[types]
-    groups = np.zeros((1, len(relations)), GROUP)
-    groups["relation"] = relations
-    groups["is_reversed" if model.reciprocal else "lhs_share"] = side == LHS
-    negatives, frequent = config["num_negatives"], config["frequent_negatives"]
-    if not negatives:
+    config = {**objective.config, "sampling": "unif"}
+    config |= {"disable_lhs_negs": side != LHS, "disable_rhs_negs": side != RHS}
+    if not (negatives := config["num_negatives"]):
         negatives = config["num_batch_negs"] + config["num_uniform_negs"]
-        frequent = config["num_batch_negs"] / max(negatives, 1)
-    groups["negatives"] = max(negatives, _FEWEST_NEGATIVES)
-    # A few new edges have hardly any ends to draw from.
-    groups["frequent_share"] = min(frequent, 0.5)
-    groups["observed_share"] = min(config["observed_negatives"], 0.25)
-    groups["loop_share"] = (types[:, LHS] == types[:, RHS]) * config["loop_negatives"]
-    return make_sampler(edges, groups, ends, config["batch_size"], True, weights, mixed_sets)
+        config["frequent_negatives"] = config["num_batch_negs"] / max(negatives, 1)
+    config["num_negatives"] = max(negatives, _FEWEST_NEGATIVES)
+    # Autograd pays for each batch as much as for a hundred edges.
+    if config["batch_size"] > _LARGEST_BATCH or objective.autograd_reason:
+        config["batch_size"] = _LARGEST_BATCH
+    repeated = np.tile(np.arange(edges.size), -(-_FEWEST_EDGES // edges.size))
+    runs = np.array([[[(0, len(table.values))] for table in tables]] * 2)
+    grouping = Grouping(Objective(config, trained.layout), trained.graph)
+    return grouping.sampler(edges.take(repeated), weights[repeated].astype(np.float32), runs)

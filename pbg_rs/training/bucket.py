@@ -17,9 +17,7 @@ from pbg_rs.training.partitions import PartitionStore
 from pbg_rs.training.run import Diverged, Run
 from pbg_rs.training.sampling import shuffled
 from pbg_rs.training.slices import Hand
-from pbg_rs.training.steps.base import BucketPass, Rates, Step
-from pbg_rs.training.steps.fused import FusedStep
-from pbg_rs.training.steps.torch import TorchStep
+from pbg_rs.training.steps.base import BucketPass, Rates
 from pbg_rs.training.tables import SharedParameters
 from pbg_rs.training.workers import Workers
 
@@ -36,7 +34,8 @@ class BucketTrainer:
         workers: Workers,
     ) -> None:
         self._run, self._partitions, self._blocks, self._workers = run, partitions, blocks, workers
-        self._grouping, self._step = Grouping(run), _make_step(run, shared)
+        self._grouping = Grouping(run.objective, run.graph, run.edge_folders)
+        self._step = run.objective.step(shared)
         self._prepared: dict[Bucket, Callable[[], tuple[Sampler, Any]]] = {}
         self._known: Any = None  # kept if there is only one bucket
         self.initial_loss: float | None = None  # for each edge, before any training
@@ -58,7 +57,7 @@ class BucketTrainer:
         if not len(order):
             return Stats(loss=0, count=0)
 
-        total, sizes = 0.0, sampler.batches[:, 2] / len(run.sides)
+        total, sizes = 0.0, sampler.batches[:, 2] / len(run.objective.sides)
         solo_seconds = run.config.hogwild_delay if version < run.passes_per_epoch else 0
         with self._step.prepared(BucketPass(sampler, known, self._partitions.tables)) as train:
             if version == 0 and self.initial_loss is None:
@@ -93,21 +92,3 @@ class BucketTrainer:
         passes = itertools.product(range(len(run.edge_folders)), range(run.chunks))
         pieces = (self._blocks.read(Chunk(*p, whole), self._partitions.shifts)[0] for p in passes)
         return self._step.index_triples(pieces, self._blocks.count(hand))
-
-
-def _make_step(run: Run, shared: SharedParameters) -> Step:
-    config = run.config
-    fields: dict[str, Any] = {
-        "models": run.models,
-        "relation_weights": np.resize(
-            np.array([r.weight for r in config.relations], np.float32), len(run.models)
-        ),
-        "shared": shared,
-        "loss": run.loss,
-        "constraint_weight": config.constraint_weight,
-        "regularization_coef": config.regularization_coef,
-        "optimizer": config.optimizer,
-    }
-    if run.autograd_reason:
-        return TorchStep(**fields)
-    return FusedStep(**fields, allows_bfloat16=config.approximate)

@@ -1,6 +1,8 @@
 """Which edges may share a batch, and how each is corrupted."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -8,7 +10,8 @@ from pbg_rs.kernels.batches import END, GROUP, Sampler
 from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.cardinality import fan_out
 from pbg_rs.storage.edges import Edges
-from pbg_rs.training.run import Run
+from pbg_rs.storage.graph import Graph
+from pbg_rs.training.objective import Objective
 from pbg_rs.training.sampling import make_sampler
 
 
@@ -17,70 +20,68 @@ class Grouping:
     pair of entity types. Each set makes one group for each direction in which it is trained.
     """
 
-    def __init__(self, run: Run) -> None:
-        self._run, graph = run, run.graph
-        all_negs = [relation.all_negs for relation in run.config.relations]
-        self._all_negs = np.resize(all_negs, len(graph.relations))
-        self._relations = np.arange(len(graph.relations))  # the first of each set
+    def __init__(self, objective: Objective, graph: Graph, folders: Sequence[Path] = ()) -> None:
+        self._objective, self._graph, self._folders = objective, graph, folders
+        config, model, count = objective.config, objective.layout.models[0], len(graph.relations)
+        self._all_negs = np.resize([r.get("all_negs", False) for r in config["relations"]], count)
+        self._relations = np.arange(count)  # the first of each set
         self._set_of: np.ndarray | None = None
-        if run.mixes_relations:
-            _, operators = np.unique(
-                [r.operator for r in run.config.relations], return_inverse=True
-            )
-            operators = np.resize(operators, len(graph.relations))
-            traits = np.stack([*graph.type_ids, self._all_negs, operators], axis=1)
+        if config["mix_relations"] and model.reciprocal and model.shares_candidates:
+            _, operators = np.unique([r["operator"] for r in config["relations"]], False, True)
+            traits = np.stack([*graph.type_ids, self._all_negs, np.resize(operators, count)], 1)
             _, self._relations, sets = np.unique(traits, True, True, axis=0)
             self._set_of = sets.astype(np.uint32)
+        self._types = graph.type_ids[:, self._relations].T  # [set, side]
 
     def sampler(self, edges: Edges, weights: np.ndarray | None, runs: np.ndarray) -> Sampler:
         """`runs[side, type]` are the candidates' rows: the first of each run, and its length."""
-        run, config, relations = self._run, self._run.config, self._relations
+        objective, config = self._objective, self._objective.config
         sets = edges.rel if self._set_of is None else self._set_of[edges.rel]
-        ends = np.zeros((len(relations), 2), END)
-        ends["type"] = run.graph.type_ids[:, relations].T
-        ends["candidates"] = runs[..., 1].sum(axis=2)[(LHS, RHS), ends["type"]]
+        ends = np.zeros(self._types.shape, END)
+        ends["type"] = self._types
+        ends["candidates"] = runs[..., 1].sum(axis=2)[(LHS, RHS), self._types]
 
-        groups = np.zeros((len(run.sides), len(relations)), GROUP)
-        groups["relation"] = relations
-        for group, side in zip(groups, run.sides, strict=True):
+        groups = np.zeros((len(objective.sides), len(ends)), GROUP)
+        groups["relation"] = self._relations
+        for group, side in zip(groups, objective.sides, strict=True):
             if side is None:
                 group["lhs_share"] = self._head_share
             else:
-                group["is_reversed" if run.layout.is_reciprocal else "lhs_share"] = side == LHS
-            if config.num_negatives:
+                group["is_reversed" if objective.layout.is_reciprocal else "lhs_share"] = (
+                    side == LHS
+                )
+            if config["num_negatives"]:
                 self._fill_own_keys(group)
             else:
-                counts = np.bincount(sets, minlength=len(relations))
+                counts = np.bincount(sets, minlength=len(ends))
                 self._fill_pbgs_keys(group, counts, ends["candidates"][:, side])
-        counts_degrees = bool(config.observed_negatives or config.frequent_negatives)
+        counts_degrees = bool(config["observed_negatives"] or config["frequent_negatives"])
         mixed = None if self._set_of is None else sets
-        arguments = edges, groups, ends, config.batch_size, counts_degrees, weights, mixed
+        arguments = edges, groups, ends, config["batch_size"], counts_degrees, weights, mixed
         return make_sampler(*arguments)._replace(gaps=_gaps_between(runs))
 
     def _fill_own_keys(self, group: np.ndarray) -> None:
-        config = self._run.config
-        group["negatives"] = config.num_negatives
-        group["observed_share"] = config.observed_negatives
-        group["frequent_share"] = config.frequent_negatives
-        lhs_types, rhs_types = self._run.graph.type_ids[:, self._relations]
-        group["loop_share"] = (lhs_types == rhs_types) * config.loop_negatives
+        config = self._objective.config
+        group["negatives"] = config["num_negatives"]
+        group["observed_share"] = config["observed_negatives"]
+        group["frequent_share"] = config["frequent_negatives"]
+        group["loop_share"] = np.equal(*self._types.T) * config["loop_negatives"]
 
     def _fill_pbgs_keys(self, group: np.ndarray, counts: np.ndarray, everyone: np.ndarray) -> None:
         """PBG's batch negatives are the ends of other edges, so they are drawn by frequency."""
-        config, is_exhaustive = self._run.config, self._all_negs[self._relations]
-        others = (np.minimum(config.num_batch_negs, counts) - 1).clip(min=0)
-        sampled = (others + config.num_uniform_negs).clip(min=1)
+        config, is_exhaustive = self._objective.config, self._all_negs[self._relations]
+        others = (np.minimum(config["num_batch_negs"], counts) - 1).clip(min=0)
+        sampled = (others + config["num_uniform_negs"]).clip(min=1)
         group["negatives"] = np.where(is_exhaustive, everyone, sampled)
         group["is_exhaustive"] = is_exhaustive
-        group["frequent_share"] = 1 - config.num_uniform_negs / sampled
+        group["frequent_share"] = 1 - config["num_uniform_negs"] / sampled
 
     @cached_property
     def _head_share(self) -> np.ndarray | float:
-        run, config = self._run, self._run.config
-        if config.sampling == "bern":
-            tails_per_head, heads_per_tail = fan_out(run.graph, run.edge_folders)
+        if self._objective.config["sampling"] == "bern":
+            tails_per_head, heads_per_tail = fan_out(self._graph, self._folders)
             return tails_per_head / (tails_per_head + heads_per_tail)
-        return 0.0 if config.disable_lhs_negs else 1.0 if config.disable_rhs_negs else 0.5
+        return self._objective.ranked_sides.count(LHS) / len(self._objective.ranked_sides)
 
 
 def _gaps_between(runs: np.ndarray) -> np.ndarray:

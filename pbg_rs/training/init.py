@@ -65,7 +65,7 @@ class InitialValues:
         )
 
     def fill(self, key: Key, table: Table) -> None:
-        run, model = self._run, self._run.models[0]
+        run, model = self._run, self._run.model
         if table.frozen is not None:
             table.frozen[:] = key[0] in run.config.freeze
             if self._vectors is not None and INIT_VECTORS in run.config.freeze:
@@ -117,7 +117,7 @@ class InitialValues:
         for key, view in _by_relation(views, run.graph, run.values).items():
             if key in given and given[key].size == view.size:
                 view[...] = given[key].reshape(view.shape)
-        run.models[0].constrain_packed(shared.relations.values)
+        run.model.constrain_packed(shared.relations.values)
         return shared
 
 

@@ -77,7 +77,7 @@ def _model_facts(run: Run, config: dict[str, Any], chunks: int) -> dict[str, Any
         facts |= {f"relations.{index}.{field}": relation[field] for field in fields}
     facts["entities"] = {name: kind["num_partitions"] for name, kind in config["entities"].items()}
     facts["reciprocal"] = config.get("reciprocal", False)
-    options = options_of(type(run.models[0]))
+    options = options_of(type(run.model))
     facts |= {key: config.get(key) for key in (*_MODEL_KEYS, *options)}
     return facts | {
         "the number of edge_paths": len(config["edge_paths"]),

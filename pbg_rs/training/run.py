@@ -10,16 +10,14 @@ from pbg_rs.config.schema import DEFAULTS, Config
 from pbg_rs.errors import UserError
 from pbg_rs.ingest.datasets import ensure_dataset
 from pbg_rs.machine import usable_cores
-from pbg_rs.models.losses import LOSSES
-from pbg_rs.models.losses.base import Loss
 from pbg_rs.models.relations import RelationModels
 from pbg_rs.resources import ResourceEstimate
-from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.checkpoint import committed_version, model_file
 from pbg_rs.storage.checkpoint_writer import CheckpointWriter
 from pbg_rs.storage.edges import Bucket
 from pbg_rs.storage.graph import Graph, local_path
 from pbg_rs.storage.stamps import ModelFile
+from pbg_rs.training.objective import Objective
 from pbg_rs.training.slices import Slices
 from pbg_rs.training.steps.base import Rates
 
@@ -29,8 +27,6 @@ DEALT = "pbg_rs/dealt_partitions"  # an attribute of a checkpoint's files
 _PATH_KEYS = ("entity_path", "edge_paths", "checkpoint_path", "init_path", "init_vectors")
 _MACHINE_KEYS = ("workers", "distributed_init_method", "timeout")
 _LOCAL_KEYS = (*_PATH_KEYS, *_MACHINE_KEYS, "verbose", "tensorboard")
-# Our own settings do no worse for the noise of a high floor. PBG's were chosen without it.
-_GRADIENT_FLOOR, _GRADIENT_FLOOR_FOR_PBG = 1 / 8, 1 / 512
 
 
 class Diverged(UserError):
@@ -57,7 +53,7 @@ class Run:
         self.edges_per_epoch = sum(map(sum, self._bucket_sizes))
         self._check_data()
         self.layout = RelationModels(self.values, len(self.graph.relations))
-        self.models = [self.layout.model(index) for index in range(self.layout.count)]
+        self.model, self.objective = self.layout.models[0], Objective(self.values, self.layout)
 
         largest = max(map(max, self._bucket_sizes))
         self.chunks: int = config.num_edge_chunks or math.ceil(largest / config.max_edges_per_chunk)
@@ -80,31 +76,6 @@ class Run:
         if max(map(graph.entity_count, graph.counts)) >= 2**32:
             raise UserError("A type may have at most 2³² entities. Split it into several types.")
 
-    @cached_property
-    def sides(self) -> list[int | None]:
-        """The side that is corrupted in each of the batches that meet an edge. None is both."""
-        config = self.config
-        if config.num_negatives and not self.layout.is_reciprocal:
-            return [None]
-        is_disabled = {RHS: config.disable_rhs_negs, LHS: config.disable_lhs_negs}
-        return [side for side in is_disabled if not is_disabled[side]]
-
-    @property
-    def mixes_relations(self) -> bool:
-        model = self.models[0]
-        return self.config.mix_relations and model.reciprocal and model.shares_candidates
-
-    @cached_property
-    def loss(self) -> Loss:
-        config, kind = self.config, LOSSES[self.config.loss_fn]
-        floor = _GRADIENT_FLOOR if config.num_negatives else _GRADIENT_FLOOR_FOR_PBG
-        return kind(
-            directions=len(self.sides),
-            follows_pbg=not config.num_negatives,
-            floor=floor if config.approximate else 0,
-            **{key: self.values[key] for key in kind.config_keys()},
-        )
-
     def rates(self, version: int = 0) -> Rates:
         """For the pass that follows a version."""
         config, passes = self.config, self.config.anneal * self.last_version
@@ -121,16 +92,6 @@ class Run:
     @cached_property
     def slices(self) -> Slices:
         return Slices(self.graph, self.resources.dealt, self.config.seed)
-
-    @cached_property
-    def autograd_reason(self) -> str | None:
-        """Why the fused kernels cannot run; None if they can."""
-        config = self.config
-        if any(model.fused is None for model in self.layout.models):
-            return "this model, comparator or bias has no fused kernel"
-        if self.loss.fused is None:
-            return f"the {config.loss_fn} loss has no fused kernel"
-        return None if config.fused else "fused is false"
 
     @cached_property
     def writer(self) -> CheckpointWriter:

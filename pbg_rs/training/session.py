@@ -69,7 +69,7 @@ def _train(
 
 
 def _announce(run: Run, previous: Checkpoint | None) -> None:
-    graph, config, reason = run.graph, run.config, run.autograd_reason
+    graph, config, reason = run.graph, run.config, run.objective.autograd_reason
     logger.info(
         "Training %s, dimension %d, on %s edges, %s entities and %s relations: %s, %d worker(s).",
         "/".join(dict.fromkeys(relation.operator for relation in config.relations)),

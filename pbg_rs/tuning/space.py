@@ -47,10 +47,12 @@ def search_space(run: Run, asked: Sequence[str], fixed: Collection[str]) -> Spac
     if not asked:
         asked = [key for key in _FACTORS if (values[key] or 0) > 0]
         unused = {key for loss in LOSSES.values() for key in loss.config_keys()} - set(
-            run.loss.config_keys()
+            run.objective.loss.config_keys()
         )
         asked = [key for key in asked if key not in unused]
-        if run.sides == [None] and not (config.disable_lhs_negs or config.disable_rhs_negs):
+        if run.objective.sides == [None] and not (
+            config.disable_lhs_negs or config.disable_rhs_negs
+        ):
             asked.append("sampling")
         asked = [key for key in asked if key not in fixed]
     return {text.partition("=")[0]: _distribution(text, values) for text in asked}

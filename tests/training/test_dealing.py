@@ -71,7 +71,7 @@ def test_negatives_are_drawn_evenly_from_the_dealt_partition(partitioned_graph, 
     blocks, store = EdgeBlocks(run, Team(run).share_files), Team(run).partition_store()
     hand = run.slices.deal(0, (1, 2))
     edges, _ = blocks.read(Chunk(0, 0, hand), store.shifts)
-    sampler = Grouping(run).sampler(edges, None, store.runs_of_rows(hand))
+    sampler = Grouping(run.objective, run.graph).sampler(edges, None, store.runs_of_rows(hand))
     ids = np.zeros((3, max_slots(8, 20_000)), np.int64)
     batch = draw_batch(sampler, 0, ids)
     slice_of = np.repeat(np.arange(run.slices.count), run.slices.sizes[0])
