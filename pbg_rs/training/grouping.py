@@ -14,6 +14,8 @@ from pbg_rs.storage.graph import Graph
 from pbg_rs.training.objective import Objective
 from pbg_rs.training.sampling import make_sampler
 
+_EDGES_FOR_A_POOL = 200
+
 
 class Grouping:
     """Edges fall into *sets*: one for each relation or, if batches may mix relations, one for each
@@ -47,9 +49,8 @@ class Grouping:
             if side is None:
                 group["lhs_share"] = self._head_share
             else:
-                group["is_reversed" if objective.layout.is_reciprocal else "lhs_share"] = (
-                    side == LHS
-                )
+                field = "is_reversed" if objective.layout.is_reciprocal else "lhs_share"
+                group[field] = side == LHS
             if config["num_negatives"]:
                 self._fill_own_keys(group)
             else:
@@ -57,7 +58,7 @@ class Grouping:
                 self._fill_pbgs_keys(group, counts, ends["candidates"][:, side])
         counts_degrees = bool(config["observed_negatives"] or config["frequent_negatives"])
         mixed = None if self._set_of is None else sets
-        arguments = edges, groups, ends, config["batch_size"], counts_degrees, weights, mixed
+        arguments = edges, groups, ends, self._batch_size, counts_degrees, weights, mixed
         return make_sampler(*arguments)._replace(gaps=_gaps_between(runs))
 
     def _fill_own_keys(self, group: np.ndarray) -> None:
@@ -75,6 +76,14 @@ class Grouping:
         group["negatives"] = np.where(is_exhaustive, everyone, sampled)
         group["is_exhaustive"] = is_exhaustive
         group["frequent_share"] = 1 - config["num_uniform_negs"] / sampled
+
+    @property
+    def _batch_size(self) -> int:
+        """PBG draws a pool for each `num_batch_negs` edges; far more learn less from one."""
+        config = self._objective.config
+        if config["num_batch_negs"] and config["num_uniform_negs"] > _EDGES_FOR_A_POOL:
+            return min(config["batch_size"], max(config["num_batch_negs"], _EDGES_FOR_A_POOL))
+        return config["batch_size"]
 
     @cached_property
     def _head_share(self) -> np.ndarray | float:

@@ -58,10 +58,8 @@ class Objective:
             "relation_weights": np.resize(weights, count),
             "shared": shared,
             "loss": self.loss,
-            **{
-                key: config[key]
-                for key in ("constraint_weight", "regularization_coef", "optimizer")
-            },
+            **{key: config[key] for key in ("constraint_weight", "regularization_coef")},
+            "optimizer": config["optimizer"],
         }
         if self.autograd_reason is None:
             return FusedStep(**fields, allows_bfloat16=config["approximate"])

@@ -43,16 +43,14 @@ def starting_values(run: Run) -> dict[str, Any]:
 
 def search_space(run: Run, asked: Sequence[str], fixed: Collection[str]) -> Space:
     """Each of `asked` is KEY, KEY=LOW:HIGH or KEY=A,B,C. With none, the loss and rates are."""
-    values, config = starting_values(run), run.config
+    values = starting_values(run)
     if not asked:
         asked = [key for key in _FACTORS if (values[key] or 0) > 0]
         unused = {key for loss in LOSSES.values() for key in loss.config_keys()} - set(
             run.objective.loss.config_keys()
         )
         asked = [key for key in asked if key not in unused]
-        if run.objective.sides == [None] and not (
-            config.disable_lhs_negs or config.disable_rhs_negs
-        ):
+        if run.objective.sides == [None] and len(run.objective.ranked_sides) == 2:
             asked.append("sampling")
         asked = [key for key in asked if key not in fixed]
     return {text.partition("=")[0]: _distribution(text, values) for text in asked}
