@@ -5,6 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from config_reference import reference
@@ -40,7 +41,8 @@ def test_the_manuals_first_commands_run_and_warn_of_nothing(tmp_path):
 def test_a_shipped_config_loads_without_its_data(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     config = load_config(path)
-    assert path.stem.startswith(f"{config.dataset}_{model_of(config.relations[0].operator)}")
+    data = config.dataset or Path(config.entity_path).parent.name
+    assert path.stem.startswith(f"{data}_{model_of(config.relations[0].operator)}")
     assert config.checkpoint_path.endswith(path.stem) and not list(tmp_path.iterdir())
 
 
@@ -58,6 +60,13 @@ def test_the_main_config_imports_its_data_when_training_starts(tmp_path):
     assert command("torchbiggraph_train", *arguments, **options).returncode == 0
     report = command("pbg-rs", "eval", "model/fb15k_transh_rs", "--json", **options)
     assert json.loads(report.stdout)["protocol"]["checkpoint_version"] == 2
+
+
+def test_the_whole_run_on_freebases_shape(tmp_path):
+    small = "--share", 1e-5, "-p", f"dimension={DIMENSION}", "num_epochs=1"
+    result = command("python", ROOT / "tools" / "freebase_run.py", tmp_path / "out", *small)
+    assert result.returncode == 0, result.stderr
+    assert np.load(tmp_path / "out" / "vectors" / "entities.npy").shape == (1210, DIMENSION)
 
 
 def test_the_config_reference_is_the_schemas():

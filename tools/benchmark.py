@@ -25,6 +25,7 @@ from benchmarks import (
     importing,
     new_entities,
     peers,
+    ranks,
     scale,
     search,
     shapes,
@@ -46,6 +47,7 @@ PARTS = {
     "search": search,
     "export": export,
     "scale": scale,
+    "ranks": ranks,
 }
 DEFAULT_PARTS = ["features", "shapes", "peers"]
 

@@ -71,9 +71,10 @@ def fit(
         view[...] = trained.checkpoint.parameters[name]
     local, step = Edges(ends[LHS], edges.rel, ends[RHS]), objective.step(shared)
     known = step.index_triples([local], local.size)
+    weights = np.where(is_new, 1, _ANSWER_WEIGHT)  # [the side that a query gives, edge]
     samplers = [
-        _sampler(objective, trained, tables, local, np.where(is_new[1 - s], 1, _ANSWER_WEIGHT), s)
-        for s in objective.ranked_sides
+        _sampler(objective, trained, tables, local, weights[1 - side], side)
+        for side in objective.ranked_sides
     ]
     old_values = [table.values[len(new[kind]) :] for kind, table in zip(types, tables, strict=True)]
     rate = _RATE * np.mean([values[:_RIVALS].std() for values in old_values if len(values)])
@@ -130,6 +131,9 @@ def _sampler(
         negatives = config["num_batch_negs"] + config["num_uniform_negs"]
         config["frequent_negatives"] = config["num_batch_negs"] / max(negatives, 1)
     config["num_negatives"] = max(negatives, _FEWEST_NEGATIVES)
+    # A few new edges have hardly any ends to draw from.
+    config["frequent_negatives"] = min(config["frequent_negatives"], 0.5)
+    config["observed_negatives"] = min(config["observed_negatives"], 0.25)
     # Autograd pays for each batch as much as for a hundred edges.
     if config["batch_size"] > _LARGEST_BATCH or objective.autograd_reason:
         config["batch_size"] = _LARGEST_BATCH

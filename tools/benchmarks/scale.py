@@ -1,4 +1,4 @@
-"""Import, one epoch and evaluation of a graph shaped like Freebase; it needs 40 GB of disk."""
+"""Import, training and evaluation of graphs shaped like Freebase; it needs 50 GB of disk."""
 
 import contextlib
 import shutil
@@ -13,10 +13,11 @@ from benchmarks.graphs import Size, open_graph
 from benchmarks.options import Options
 from benchmarks.tables import cost, print_header, print_row, ratio
 from benchmarks.training import HERE, STOCK_TRANSE, train_named, write_config, write_stock_config
+from pbg_rs.storage.graph import Graph
 
 WHOLE = Size(entities=20_000_000, edges=200_000_000, relations=15_000, held_out=10_000)
 WARM_UP = Size(entities=1000, edges=5000, relations=10, held_out=50)
-PARTITIONS, IMPORT_MEMORY = 16, "2.5GB"
+PARTITIONS, EPOCHS, IMPORT_MEMORY = 16, 5, "2.5GB"
 
 
 def measure(options: Options) -> None:
@@ -24,13 +25,15 @@ def measure(options: Options) -> None:
     columns = []
     for size in (WARM_UP, tenth, whole):
         with tempfile.TemporaryDirectory(dir=HERE.resolve()) as folder, contextlib.chdir(folder):
-            columns.append(dict(steps(size, options.seed, beside_stock=size == tenth)))
+            column = dict(steps(size, options.seed))
+            graph = open_graph(Path("run/graph"))
+            columns.append(column | dict(beside_stock(graph) if size != whole else ()))
     print_header("", *(f"{s.entities:,} entities, {s.edges:,} edges" for s in (tenth, whole)))
     for name, cell in columns[1].items():
         print_row(name, cell, columns[2].get(name, "not run"))
 
 
-def steps(size: Size, seed: int, beside_stock: bool) -> Iterator[tuple[str, str]]:
+def steps(size: Size, seed: int) -> Iterator[tuple[str, str]]:
     files = generate(Path("files"), *size, seed=seed)
     inputs = [part for split, path in files.items() for part in (f"--{split}", path)]
     flags = "--out", "run", "--partitions", PARTITIONS, "--memory", IMPORT_MEMORY
@@ -38,14 +41,18 @@ def steps(size: Size, seed: int, beside_stock: bool) -> Iterator[tuple[str, str]
     yield f"Import from Parquet, `--memory {IMPORT_MEMORY}`", cost(imported)
     shutil.rmtree("files")
 
-    graph = open_graph(Path("run/graph"))
-    write_config("ours", graph, "transh", num_negatives=1)
-    ours = train_named("ours", num_epochs=1)
-    yield "One epoch of TransH-RS, with its checkpoint", cost(ours)
-    if beside_stock:
-        write_stock_config("stock", graph, **STOCK_TRANSE)
-        stock = train_named("stock", num_epochs=1)
-        slowdown = ratio(stock.seconds, ours.seconds)
-        yield "One epoch of stock PBG's TransE", f"{cost(stock)}, which is {slowdown}"
+    write_config("ours", open_graph(Path("run/graph")), "transh")
+    yield "One epoch with 32 negatives", cost(train_named("ours", num_epochs=1))
     for sampling in ("--sample 2000 --candidates 1000", "--sample 50"):
         yield f"`eval {sampling}`", cost(run(HERE, "pbg-rs", "eval", "ours", *sampling.split()))
+
+
+def beside_stock(graph: Graph) -> Iterator[tuple[str, str]]:
+    write_stock_config("stock", graph, **STOCK_TRANSE)
+    stock = train_named("stock", num_epochs=EPOCHS)
+    yield f"{EPOCHS} epochs of stock PBG's TransE, one negative", cost(stock)
+    for negatives in (1, 32):
+        write_config(f"ours_{negatives}", graph, "transh", num_negatives=negatives)
+        ours = train_named(f"ours_{negatives}", num_epochs=EPOCHS)
+        gain = ratio(stock.seconds, ours.seconds)
+        yield f"{EPOCHS} epochs with {negatives} negative(s)", f"{cost(ours)}: {gain}"
