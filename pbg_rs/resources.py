@@ -63,16 +63,19 @@ class ResourceEstimate:
         """
         machines, free = self._config["num_machines"], usable_memory()
         fewest = 1 if machines == 1 else machines * self._cut_sides
-        choices = range(fewest, max(fewest, self.partitions) + 1)
+        choices = range(fewest, MAX_PARTITIONS + 1 if self.partitions > 1 else 2)
         if earlier in choices and self._memory_if_dealt(earlier) <= free:
             return earlier
         is_cached = machines == 1 and self._partitioned < 0.7 * free
         room = min(_TAKEN_UNASKED, 0.7 * free) if is_cached else 0.5 * free
         most_edges = self._config["max_edges_per_chunk"]
-        fitting = (
-            n for n in choices if self._memory_if_dealt(n) <= room and self._chunk(n) <= most_edges
-        )
-        return next(fitting, choices[-1])
+        for count in choices:
+            # Beyond the stored partitions, only a lack of memory calls for more.
+            if self._memory_if_dealt(count) <= (free if count >= self.partitions else room) and (
+                count >= self.partitions or self._chunk(count) <= most_edges
+            ):
+                return count
+        return max(fewest, self.partitions)
 
     @property
     def is_mapped(self) -> bool:
@@ -117,7 +120,8 @@ class ResourceEstimate:
     def _chunk(self, partitions: int) -> float:
         config = self._config
         by_size = math.ceil(self._largest_bucket / config["max_edges_per_chunk"])
-        return self._bucket(partitions) / (config.get("num_edge_chunks") or by_size or 1)
+        edges = max(self._bucket(partitions), self._largest_bucket)  # stored ones are read whole
+        return edges / (config.get("num_edge_chunks") or by_size or 1)
 
     def _memory_if_dealt(self, dealt: int) -> int:
         return self._memory(self._whole, self._partitioned, dealt)
@@ -144,8 +148,8 @@ class ResourceEstimate:
         if self.memory > free:
             partitions = self.partitions_that_fit(free)
             advice = f"Import the graph with --partitions {partitions}, or lower the dimension."
-            if self.partitions > 1:
-                advice = f"Set dealt_partitions={partitions}, or lower the dimension."
+            if self._config.get("dealt_partitions"):
+                advice = "Raise or remove dealt_partitions, or lower the dimension."
             if partitions is None:
                 advice = "No partition count fits: lower the dimension"
                 is_serving = self._config["num_machines"] > 1
