@@ -12,7 +12,7 @@ from pbg_rs.storage.graph import MAX_PARTITIONS, Graph
 
 PROCESS_BYTES = 500 * 10**6  # Python, torch and Numba
 SERVER_BYTES = 250 * 10**6
-_BYTES_PER_EDGE = 48  # as read, and grouped by relation
+_BYTES_PER_EDGE = 40  # as read, and sorted or grouped
 _BYTES_PER_SORTED_EDGE = 16
 _BYTES_PER_KNOWN_EDGE = 16
 _BYTES_TO_COUNT_DEGREES = 48  # for each edge

@@ -9,7 +9,7 @@ from pbg_rs.kernels.simd.rows import prefetch_item
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
-_AHEAD = 24  # triples, whose slots are on their way to the cache
+AHEAD = 24  # triples, whose slots are on their way to the cache
 
 
 @inlined
@@ -84,7 +84,7 @@ def has_triple(table: np.ndarray, lhs: int, relation: int, rhs: int) -> bool:
 @kernel
 def add_triples(table: np.ndarray, lhs: np.ndarray, rel: np.ndarray, rhs: np.ndarray) -> None:
     for i in range(len(rel)):
-        later = min(i + _AHEAD, len(rel) - 1)
+        later = min(i + AHEAD, len(rel) - 1)
         prefetch_item(table, below(_hash(lhs[later], rel[later], rhs[later]), len(table)))
         slot, fingerprint = _probe(table, lhs[i], rel[i], rhs[i])
         table[slot] = fingerprint

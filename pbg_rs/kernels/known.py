@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pbg_rs.kernels.compiling import inlined, kernel
-from pbg_rs.kernels.hashing import add_triples, below, has_triple, scatter
+from pbg_rs.kernels.hashing import AHEAD, add_triples, below, has_triple, scatter
 from pbg_rs.kernels.simd.rows import prefetch_item
 from pbg_rs.sides import LHS, RHS
 
@@ -58,5 +58,8 @@ def _bits_of(answer: int) -> Any:
 @kernel
 def _add_answers(known: Known, lhs: np.ndarray, rel: np.ndarray, rhs: np.ndarray) -> None:
     for i in range(len(rel)):
+        later = min(i + AHEAD, len(rel) - 1)
+        prefetch_answers(known, lhs[later], rel[later], RHS)
+        prefetch_answers(known, rhs[later], rel[later], LHS)
         known.answers[_word_of(known, lhs[i], rel[i], RHS)] |= _bits_of(rhs[i])
         known.answers[_word_of(known, rhs[i], rel[i], LHS)] |= _bits_of(lhs[i])
