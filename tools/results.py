@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from reproduction import limit_term, papers, recipes
+from reproduction import limit_term, papers, partitions, recipes
 from reproduction.lab import Lab, Rows
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "results.md"
@@ -26,7 +26,7 @@ TABLES: dict[str, Callable[[Lab], Rows]] = {
         limit_term.under_softmax,
         recipes.defaults,
         recipes.dimensions,
-        recipes.ranks,
+        partitions.partitions,
     )
 }
 

@@ -22,12 +22,12 @@ from pbg_rs.distributed.rendezvous import exists_now, meeting_point
 from pbg_rs.distributed.servers import PartitionServer, SubprocessInit, start_server
 from pbg_rs.distributed.watchdog import Watchdog
 from pbg_rs.distributed.world import World
+from pbg_rs.resources import SCRATCH
 from pbg_rs.training.partitions import PartitionStore
 from pbg_rs.training.run import Run
 from pbg_rs.training.tables import SharedParameters
 from pbg_rs.training.team import Team
 
-_SCRATCH = ".scratch-"
 _LOCK_RETRY_SECONDS = (0.01, 0.5)  # the least and the most
 
 
@@ -66,7 +66,7 @@ class Cluster(Team):
 
     @property
     def _scratch(self) -> Path:
-        return self.run.folder / f"{_SCRATCH}{self.run.writer.id}"
+        return self.run.folder / f"{SCRATCH}{self.run.writer.id}"
 
     def _remove_scratch(self) -> None:
         if self.run.rank == 0:
@@ -101,15 +101,13 @@ class Cluster(Team):
 
     def partition_store(self) -> PartitionStore:
         if self.run.rank == 0:
-            for left_by_a_kill in self.run.folder.glob(f"{_SCRATCH}*"):
-                shutil.rmtree(left_by_a_kill, ignore_errors=True)
             self._scratch.mkdir()
         self.gather()
         exists_now(self._scratch)
         servers = self._ranks.partition_servers
         return RemotePartitionStore(self.run, Servers(servers) if servers else Files(self._scratch))
 
-    def share_files(self, write: Callable[[BinaryIO], Any]) -> list[tuple[BinaryIO, Any]]:
+    def scratch_files(self, write: Callable[[BinaryIO], Any]) -> list[tuple[BinaryIO, Any]]:
         paths = [self._scratch / f"edges_{rank}" for rank in range(self.run.config.num_machines)]
         with paths[self.run.rank].open("wb") as file:
             result = write(file)

@@ -65,7 +65,7 @@ class RemotePartitionStore(PartitionStore):
         for type_id, number in sorted(wanted - self._held):
             used = {self.first_rows[held] for held in self._held if held[0] == type_id}
             slots = self._slot_rows[type_id] * np.arange(self._slots)
-            self.first_rows[type_id, number] = min(set(slots) - used, default=0)
+            self.first_rows[type_id, number] = min(set(slots) - used, default=0)  # 0 for no rows
             self._held.add((type_id, number))
             self._fetch([(type_id, number)])
 

@@ -59,7 +59,7 @@ class Sampler(NamedTuple):
     batches: np.ndarray  # [batch]: group, first position in that group, size
     observed: np.ndarray  # the distinct entities at each end of each group, ascending
     degrees: np.ndarray  # how many of the group's edges end at each of those
-    # [side, type, gap]: the candidates' rows follow on from 0, but skip (before which, how many)
+    # [side, type, gap]: a candidate's number, and how many rows are skipped before it
     gaps: np.ndarray
     seed: np.uint64
 

@@ -99,6 +99,10 @@ class Graph:
         return list(itertools.product(range(sides[LHS]), range(sides[RHS])))
 
     @property
+    def partitioned_sides(self) -> list[int]:
+        return [side for side in (LHS, RHS) if self.buckets[-1][side] > 0]
+
+    @property
     def partitions(self) -> list[tuple[str, int]]:
         return [(name, part) for name, counts in self.counts.items() for part in range(len(counts))]
 

@@ -51,7 +51,7 @@ class BucketTrainer:
         run = self._run
         sampler, known = self._prepared[bucket]()
         if run.passes_per_epoch > 1 or len(run.slices.buckets) > 1:
-            del self._prepared[bucket]
+            del self._prepared[bucket]  # otherwise the next pass has the same edges
         rng = np.random.default_rng([run.config.seed, version, *bucket])
         sampler, order = shuffled(sampler, rng)
         if not len(order):

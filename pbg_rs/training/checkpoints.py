@@ -6,9 +6,10 @@ from typing import Any
 
 from torchbiggraph.train import IterationManager
 
+from pbg_rs.resources import DEALT
 from pbg_rs.training.optimizer_state import pack_sums, shared_sums
 from pbg_rs.training.partitions import PartitionStore
-from pbg_rs.training.run import DEALT, Diverged, Run
+from pbg_rs.training.run import Diverged, Run
 from pbg_rs.training.tables import SharedParameters, Table
 
 _LEAST_SECONDS, _TRAINING_PER_SAVE = 5, 20

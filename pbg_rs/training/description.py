@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pbg_rs.machine import free_disk, usable_memory
-from pbg_rs.resources import ResourceEstimate
+from pbg_rs.machine import free_disk
+from pbg_rs.resources import DEALT, ResourceEstimate
 from pbg_rs.storage.checkpoint import Checkpoint
 from pbg_rs.storage.graph import Graph
 
 
 def describe_run(
-    config: Mapping[str, Any], graph: Graph, edge_folders: list[Path], folder: Path
+    config: Mapping[str, Any], graph: Graph, edge_folders: list[Path], folder: Path, dealt: int = 0
 ) -> dict[str, Any]:
     sizes = [sum(graph.bucket_size(edges, b) for edges in edge_folders) for b in graph.buckets]
-    needs, memory = ResourceEstimate(config, graph, sizes), usable_memory()
+    needs = ResourceEstimate(config, graph, sizes, dealt)
     facts = {
         "model": "/".join(dict.fromkeys(relation["operator"] for relation in config["relations"])),
         **{key: config[key] for key in ("dimension", "comparator", "loss_fn", "num_epochs")},
@@ -26,19 +26,20 @@ def describe_run(
         "dealt_partitions": needs.dealt,
         "machines": config["num_machines"],
         "checkpoint_bytes": needs.checkpoint,
-        "memory_bytes": {"needed": needs.memory, "free": memory},
+        "memory_bytes": {"needed": needs.memory, "free": needs.free},
         "disk_bytes": {"needed": needs.disk, "free": free_disk(folder)},
         "shared_memory_bytes": {"needed": 0},
     }
-    if needs.memory > memory:
-        facts["partitions_that_fit"] = needs.partitions_that_fit(memory)
+    if needs.memory > needs.free:
+        facts["partitions_that_fit"] = needs.partitions_that_fit()
     return facts
 
 
 def describe_checkpoint(folder: Path) -> dict[str, Any]:
     checkpoint = Checkpoint(folder)
     edge_folders = checkpoint.training_folders
-    facts = describe_run(checkpoint.config, checkpoint.graph, edge_folders, folder)
+    dealt = int(checkpoint.model_file.attributes.get(DEALT, 0))
+    facts = describe_run(checkpoint.config, checkpoint.graph, edge_folders, folder, dealt)
     epochs = checkpoint.version / (checkpoint.chunks * len(edge_folders))
     facts |= {"version": checkpoint.version, "epochs_trained": epochs}
     for record in checkpoint.epochs:

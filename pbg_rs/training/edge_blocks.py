@@ -19,7 +19,7 @@ from pbg_rs.storage.edges import Bucket, Edges
 from pbg_rs.training.run import Run
 from pbg_rs.training.slices import Hand
 
-ShareFiles = Callable[[Callable[[BinaryIO], Any]], list[tuple[BinaryIO, Any]]]
+ScratchFiles = Callable[[Callable[[BinaryIO], Any]], list[tuple[BinaryIO, Any]]]
 
 
 class Chunk(NamedTuple):
@@ -31,13 +31,13 @@ class Chunk(NamedTuple):
 
 
 class EdgeBlocks:
-    def __init__(self, run: Run, share_files: ShareFiles) -> None:
+    def __init__(self, run: Run, scratch_files: ScratchFiles) -> None:
         self._run, slices = run, run.slices
         self._columns = 3 + any(map(run.graph.has_weights, run.edge_folders))
         # The middle axis parts the edges that are trained from those that are withheld.
         shape = len(run.edge_folders), run.chunks, 2, slices.count, slices.count
         self._blocks = np.zeros((*shape, 3), np.int64)  # the file, the first row, the rows
-        self._files, written = zip(*share_files(self._write), strict=True)
+        self._files, written = zip(*scratch_files(self._write), strict=True)
         cut = slices.per_partition
         for file, chunks in enumerate(written):
             for path, number, (lhs, rhs), first, counts in chunks:
@@ -73,7 +73,7 @@ class EdgeBlocks:
 
     def count(self, hand: Hand) -> int:
         """The edges between a hand's slices, in all chunks."""
-        return self._blocks[..., 2].take(hand.lhs, -2).take(hand.rhs, -1).sum()
+        return self._blocks[..., np.array(hand.lhs)[:, None], hand.rhs, 2].sum()
 
     def close(self) -> None:
         for file in self._files:
@@ -90,12 +90,12 @@ class EdgeBlocks:
         """This rank's share of the stored chunks. Returns where each went."""
         run, writing = self._run, threading.Lock()
 
-        def write(chunk: tuple[int, int, Bucket]) -> tuple:
-            rows, counts = self._sorted(*chunk)
+        def write(stored: tuple[int, int, Bucket]) -> tuple:
+            rows, counts = self._sorted(*stored)
             with writing:
                 first = file.tell() // (4 * self._columns)
                 file.write(rows.data)
-            return *chunk, first, counts.tolist()
+            return *stored, first, counts.tolist()
 
         paths, numbers = range(len(run.edge_folders)), range(run.chunks)
         chunks = list(itertools.product(paths, numbers, run.graph.buckets))
@@ -133,7 +133,9 @@ class EdgeBlocks:
             return 0
         sizes = graph.partition_sizes(bucket)[side][edges.rel]
         holders = slices.within_partition(edges.entities(side), sizes)
-        # An entity that is in every bucket lets its edges go to any.
+        if slices.is_cut.all():
+            return holders.astype(np.int32)
+        # An uncut type is in every bucket, so its edges take the blocks in turn.
         is_cut = slices.is_cut[graph.type_ids[side]][edges.rel]
         spread = np.arange(edges.size) // slices.per_partition**side % slices.per_partition
         return np.where(is_cut, holders, spread).astype(np.int32)

@@ -29,9 +29,13 @@ class Grouping:
         self._relations = np.arange(count)  # the first of each set
         self._set_of: np.ndarray | None = None
         if config["mix_relations"] and model.reciprocal and model.shares_candidates:
-            _, operators = np.unique([r["operator"] for r in config["relations"]], False, True)
+            _, operators = np.unique(
+                [r["operator"] for r in config["relations"]], return_inverse=True
+            )
             traits = np.stack([*graph.type_ids, self._all_negs, np.resize(operators, count)], 1)
-            _, self._relations, sets = np.unique(traits, True, True, axis=0)
+            _, self._relations, sets = np.unique(
+                traits, return_index=True, return_inverse=True, axis=0
+            )
             self._set_of = sets.astype(np.uint32)
         self._types = graph.type_ids[:, self._relations].T  # [set, side]
 
@@ -94,6 +98,7 @@ class Grouping:
 
 
 def _gaps_between(runs: np.ndarray) -> np.ndarray:
+    """For each run that does not follow on: its first candidate, and how many rows are skipped."""
     firsts, lengths = np.moveaxis(runs, -1, 0)
     places = lengths.cumsum(axis=2) - lengths
     gaps = np.diff(firsts - places, prepend=0)

@@ -36,10 +36,11 @@ class Loop:
         self.passes = IterationManager(
             config.num_epochs, config.edge_paths, run.chunks, iteration_idx=version
         )
+        team.clear_scratch()
         start = InitialValues(run, previous)
         self._shared, self._partitions = start.shared_parameters(), team.partition_store()
         self._partitions.load(start)
-        self._blocks = EdgeBlocks(run, team.share_files)
+        self._blocks = EdgeBlocks(run, team.scratch_files)
         self._checkpoints = Checkpoints(run, self._shared, self.passes)
         self._workers = Workers(run.workers, team.round_seconds)
         self._trainer = BucketTrainer(

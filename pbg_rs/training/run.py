@@ -11,7 +11,7 @@ from pbg_rs.errors import UserError
 from pbg_rs.ingest.datasets import ensure_dataset
 from pbg_rs.machine import usable_cores
 from pbg_rs.models.relations import RelationModels
-from pbg_rs.resources import ResourceEstimate
+from pbg_rs.resources import DEALT, ResourceEstimate
 from pbg_rs.storage.checkpoint import committed_version, model_file
 from pbg_rs.storage.checkpoint_writer import CheckpointWriter
 from pbg_rs.storage.edges import Bucket
@@ -20,8 +20,6 @@ from pbg_rs.storage.stamps import ModelFile
 from pbg_rs.training.objective import Objective
 from pbg_rs.training.slices import Slices
 from pbg_rs.training.steps.base import Rates
-
-DEALT = "pbg_rs/dealt_partitions"  # an attribute of a checkpoint's files
 
 # Keys that may differ between ranks, and between a run and its resumption.
 _PATH_KEYS = ("entity_path", "edge_paths", "checkpoint_path", "init_path", "init_vectors")

@@ -19,7 +19,7 @@ from pbg_rs.storage.graph import Graph
 
 Slice = tuple[int, int]  # an entity type's id, and the slice's number
 
-_SLICES_IN_A_PARTITION = 4  # at least
+_SLICES_IN_A_PARTITION = 8  # at least
 
 
 class Hand(NamedTuple):
@@ -43,8 +43,9 @@ class Slices:
         self.per_partition = math.ceil(_SLICES_IN_A_PARTITION * dealt / stored) if dealt > 1 else 1
         self.count = stored * self.per_partition
         self.is_cut = np.array([len(counts) > 1 for counts in graph.counts.values()])
-        self.grid = tuple(dealt if last else 1 for last in graph.buckets[-1])
-        self.buckets = [b for b in np.ndindex(self.grid) if min(self.grid) == 1 or b[LHS] < b[RHS]]
+        self.grid = tuple(dealt if side in graph.partitioned_sides else 1 for side in (LHS, RHS))
+        self._has_pairs = min(self.grid) > 1
+        self.buckets = [b for b in np.ndindex(self.grid) if b[LHS] < b[RHS] or not self._has_pairs]
 
         sizes = np.zeros((len(graph.counts), stored, 1), np.int64)
         for type_id, counts in enumerate(graph.counts.values()):
@@ -64,17 +65,18 @@ class Slices:
     def deal(self, version: int, bucket: Bucket) -> Hand:
         """The same in every run with this seed, and on every rank."""
         deck = np.random.default_rng([self._seed, version]).permutation(self.count)
-        partition_of = deck % self._dealt
-        if min(self.grid) == 1:
+        if not self._has_pairs:
             lhs, rhs = (np.flatnonzero(deck % self.grid[s] == bucket[s]) for s in (LHS, RHS))
             return Hand(lhs.tolist(), rhs.tolist(), np.tile([0.0, 1.0], (len(lhs), len(rhs), 1)))
-        held = np.flatnonzero(np.isin(partition_of, bucket))
-        own = partition_of[held]
-        other = sum(bucket) - own
-        # A partition is in one bucket with each of the others, in their order.
-        turns = ((other - (other > own))[:, None] + (0, 1)) / (self._dealt - 1)
+        partitions = deck % self._dealt
+        held = np.flatnonzero(np.isin(partitions, bucket))
+        own = partitions[held]
+        # A partition is paired with each of the others, and takes them in their order.
+        first, second = bucket
+        turn = np.where(own == first, second - 1, first)
+        share = np.stack([turn, turn + 1], axis=1) / (self._dealt - 1)
         is_within = (own[:, None] == own)[..., None]
-        return Hand(held.tolist(), held.tolist(), np.where(is_within, turns, (0, 1)))
+        return Hand(held.tolist(), held.tolist(), np.where(is_within, share, (0, 1)))
 
     def needed_by(self, hand: Hand) -> set[Slice]:
         return {

@@ -1,6 +1,7 @@
 """What the loop needs of the machines that train. This is one alone; a `Cluster` is several."""
 
 import random
+import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -12,6 +13,7 @@ from torchbiggraph.bucket_scheduling import (
     create_ordered_buckets,
 )
 
+from pbg_rs.resources import SCRATCH
 from pbg_rs.training.callbacks import Callback
 from pbg_rs.training.partitions import MappedPartitionStore, PartitionStore
 from pbg_rs.training.run import Run
@@ -32,7 +34,12 @@ class Team(Callback):
     def partition_store(self) -> PartitionStore:
         return (MappedPartitionStore if self.run.resources.is_mapped else PartitionStore)(self.run)
 
-    def share_files(self, write: Callable[[BinaryIO], Any]) -> list[tuple[BinaryIO, Any]]:
+    def clear_scratch(self) -> None:
+        """On rank 0, which holds the folder's lock: what ranks that were killed left there."""
+        for folder in self.run.folder.glob(f"{SCRATCH}*") if self.run.rank == 0 else ():
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def scratch_files(self, write: Callable[[BinaryIO], Any]) -> list[tuple[BinaryIO, Any]]:
         """Each rank writes a scratch file. Returns them all, open, each with its result."""
         file = tempfile.TemporaryFile(dir=self.run.folder)  # noqa: SIM115
         result = write(file)

@@ -49,7 +49,7 @@ def test_a_deals_buckets_hold_each_edge_once_and_only_their_own_slices(
 ):
     graph, expected = typed
     run = run_of(graph, tmp_path, dealt_partitions=dealt, num_edge_chunks=chunks)
-    blocks, store = EdgeBlocks(run, Team(run).share_files), Team(run).partition_store()
+    blocks, store = EdgeBlocks(run, Team(run).scratch_files), Team(run).partition_store()
     names = [list(run.graph.stream_names(kind)) for kind in run.graph.counts]
     found = []
     for hand, number in itertools.product(hands_of(run, 7), range(chunks)):
@@ -68,7 +68,7 @@ def test_a_deals_buckets_hold_each_edge_once_and_only_their_own_slices(
 
 def test_negatives_are_drawn_evenly_from_the_dealt_partition(partitioned_graph, tmp_path):
     run = run_of(partitioned_graph, tmp_path, num_negatives=20_000, loop_negatives=0)
-    blocks, store = EdgeBlocks(run, Team(run).share_files), Team(run).partition_store()
+    blocks, store = EdgeBlocks(run, Team(run).scratch_files), Team(run).partition_store()
     hand = run.slices.deal(0, (1, 2))
     edges, _ = blocks.read(Chunk(0, 0, hand), store.shifts)
     sampler = Grouping(run.objective, run.graph).sampler(edges, None, store.runs_of_rows(hand))
@@ -106,7 +106,7 @@ def test_partitions_are_merged_as_memory_allows_and_stay_so_on_resuming(tmp_path
         return run_of(graph, tmp_path / "unused", **values | more).resources.dealt
 
     # The vectors are 480 MB, and all else that a run needs about 680 MB.
-    assert [dealt(free) for free in (10**10, 1.4 * 10**9, 10**9)] == [1, 4, 8]
+    assert [dealt(free * 10**6) for free in (10_000, 1900, 1000)] == [1, 4, 8]
     assert dealt(10**10, num_machines=3, distributed_init_method="file:///unused") == 6
     assert dealt(10**10, max_edges_per_chunk=200) > 2
 
@@ -114,6 +114,12 @@ def test_partitions_are_merged_as_memory_allows_and_stay_so_on_resuming(tmp_path
     train(settings(graph, model, dealt_partitions=None, num_epochs=2))
     buckets = map(json.loads, (model / "training_stats.json").read_text().splitlines())
     assert Counter(bucket["epoch_idx"] for bucket in buckets) == {0: 3, 1: 3}
+
+
+def test_the_scratch_files_of_killed_ranks_are_deleted(graph, tmp_path):
+    (tmp_path / ".scratch-0").mkdir()
+    (tmp_path / ".scratch-0" / "edges_0").write_bytes(b"left")
+    assert not list(train(settings(graph, tmp_path)).glob(".scratch*"))
 
 
 def test_a_graph_without_partitions_cannot_be_dealt(graph, tmp_path):

@@ -68,7 +68,7 @@ def _machines(rate: str | None) -> Iterator[list[str]]:
 def _train_in(namespaces: list[str], checkpoint: str) -> float:
     keys = {"num_machines": 2, "distributed_init_method": f"tcp://{ADDRESSES[0]}:29500"}
     overrides = as_overrides(keys | {"checkpoint_path": checkpoint})
-    command = Path(sys.executable).with_name("torchbiggraph_train"), "ours.py", "-p", *overrides
+    command = [f"{Path(sys.executable).parent}/torchbiggraph_train", "ours.py", "-p", *overrides]
     started = time.perf_counter()
     ranks = [
         subprocess.Popen(

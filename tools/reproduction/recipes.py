@@ -1,22 +1,19 @@
-"""Our own settings: the shipped configs, the defaults, and partitioned runs."""
+"""Our own settings: the shipped configs, and the defaults."""
 
 import os
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 from generate_graph import generate
-from measuring import CONFIGS, run
+from measuring import CONFIGS
 
-import pbg_rs
 from pbg_rs.ingest import import_graph
 from pbg_rs.models.recipes import model_names
-from reproduction.lab import Lab, Rows, as_overrides, fresh_checkpoint, write_config
+from reproduction.lab import Lab, Rows
 
 RANKED = ("mrr", "hits@1", "hits@10")
 GRAPHS = ("codex_s", "wn18rr", "fb15k237", "fb15k", "human_genes_core5", "generated")
 DIMENSIONS = (32, 100, 400)
-LAYOUTS = ((1, 1), (4, 1), (4, 2), (8, 4))  # partitions, ranks
-_SHORT_RUN = {"dimension": 100, "sampling": "bern", "anneal": 1, "num_epochs": 30}
 
 
 def configs(lab: Lab) -> Rows:
@@ -41,27 +38,19 @@ def dimensions(lab: Lab) -> Rows:
         yield f"`{name}`", *(_mrr(lab, "codex_s", name, dimension=size) for size in DIMENSIONS)
 
 
-def ranks(lab: Lab) -> Rows:
-    yield "Partitions, ranks", *(f"{partitions}, {machines}" for partitions, machines in LAYOUTS)
-    for model in ("transh", "manifolde_hyperplane"):
-        config = write_config(f"ranks_{model}", model, dataset="fb15k237", **_SHORT_RUN)
-        figures = (lab.noted(config, each, partial(_launch, config, *each)) for each in LAYOUTS)
-        yield f"`{model}`", *figures
-
-
-def _launch(config: Path, partitions: int, machines: int) -> float:
-    keys = {"entities.all.num_partitions": partitions, "checkpoint_path": fresh_checkpoint()}
-    run(Path.cwd(), "pbg-rs", "launch", config, "--machines", machines, "-p", *as_overrides(keys))
-    return pbg_rs.load("checkpoint").evaluate("valid")["filtered"]["mrr"]
-
-
 def _mrr(lab: Lab, graph: str, model: str, **overrides: object) -> float:
-    folder = Path(f"{graph}_{model}")
+    return lab.figures(imported(graph, model), "test", **overrides)["filtered"]["mrr"]
+
+
+def imported(graph: str, model: str, partitions: int = 1) -> Path:
+    """The config that `pbg-rs import` writes."""
+    folder = Path(f"{graph}_{model}_{partitions}")
     if not folder.exists():
         if graph == "generated":
             files = generate(Path(graph), 20_000, 300_000, 100, held_out=3000)
         else:
             data = Path(os.environ["PBG_RS_DATA"], graph)
             files = {s: next(data.glob(f"{s}.tsv*")) for s in ("train", "valid", "test")}
-        import_graph(files["train"], folder, valid=files["valid"], test=files["test"], model=model)
-    return lab.figures(folder / "config.py", "test", **overrides)["filtered"]["mrr"]
+        held_out: dict[str, Any] = {"valid": files["valid"], "test": files["test"]}
+        import_graph(files["train"], folder, **held_out, model=model, partitions=partitions)
+    return folder / "config.py"
