@@ -53,6 +53,7 @@ class RemotePartitionStore(PartitionStore):
         slices = run.slices
         self._depot, self._slot_rows = depot, slices.sizes.max(axis=1)
         self._slots = max(2 * math.ceil(slices.count / max(slices.grid)), slices.per_partition)
+        self._left: set[Slice] = set()  # put back, and still in their slots
         super().__init__(run)
 
     def to_save(self) -> Iterator[tuple[Key, Table]]:
@@ -61,7 +62,13 @@ class RemotePartitionStore(PartitionStore):
             if slices or self.run.rank == 0:
                 yield key, table
 
+    def put_back_all_but(self, wanted: set[Slice]) -> None:
+        self._left |= self._held - wanted
+        super().put_back_all_but(wanted)
+
     def take(self, wanted: set[Slice]) -> None:
+        self._held |= {each for each in wanted & self._left if self._was_last_put_here(each)}
+        self._left.clear()
         for type_id, number in sorted(wanted - self._held):
             used = {self.first_rows[held] for held in self._held if held[0] == type_id}
             slots = self._slot_rows[type_id] * np.arange(self._slots)
@@ -69,9 +76,14 @@ class RemotePartitionStore(PartitionStore):
             self._held.add((type_id, number))
             self._fetch([(type_id, number)])
 
+    def _was_last_put_here(self, each: Slice) -> bool:
+        self._depot.get(each[1], _name(each, "rank"), rank := np.empty(1, np.int64))
+        return rank[0] == self.run.rank
+
     def _stored_partitions(self) -> Iterator[tuple[Key, Table, list[Slice]]]:
         """This rank's share. Each in turn takes the first rows of its table."""
         run, starts = self.run, self.slices.starts
+        self._left.clear()
         for type_id, (name, counts) in enumerate(run.graph.counts.items()):
             own = range(run.rank, len(counts), run.config.num_machines) if counts[1:] else [0]
             for partition in own:
@@ -87,6 +99,8 @@ class RemotePartitionStore(PartitionStore):
     def _put_back(self, slices: Collection[Slice]) -> None:
         for piece in self._pieces(slices):
             self._depot.put(*piece)
+        for each in slices:
+            self._depot.put(each[1], _name(each, "rank"), np.array([self.run.rank], np.int64))
         if slices:
             self._depot.wait()
 
@@ -95,7 +109,7 @@ class RemotePartitionStore(PartitionStore):
             if size := self.slices.sizes[type_id, number]:
                 rows = self.tables[type_id].rows(self.first_rows[type_id, number], size)
                 for index, array in enumerate(rows.arrays):
-                    yield number, f"{type_id}.{number}.{index}", array
+                    yield number, _name((type_id, number), index), array
 
     def _row_count(self, type_id: int) -> int:
         return self._slots * self._slot_rows[type_id] or super()._row_count(type_id)
@@ -103,3 +117,7 @@ class RemotePartitionStore(PartitionStore):
     def _empty_arrays(self, type_id: int, count: int, dimension: int) -> list[np.ndarray]:
         """Without padding, so that a slice is sent from where it lies."""
         return [np.zeros((count, dimension), np.float32), *np.zeros((2, count), np.float32)]
+
+
+def _name(each: Slice, part: object) -> str:
+    return f"{each[0]}.{each[1]}.{part}"

@@ -10,6 +10,7 @@ from support import clustered_triples, epoch_records, make_graph, settings, trai
 from torchbiggraph import config as pbg_config
 
 from pbg_rs import UserError, resources
+from pbg_rs.distributed.partitions import Files, RemotePartitionStore
 from pbg_rs.ingest import import_graph
 from pbg_rs.kernels.batches import draw_batch, max_slots
 from pbg_rs.training.edge_blocks import Chunk, EdgeBlocks
@@ -64,6 +65,35 @@ def test_a_deals_buckets_hold_each_edge_once_and_only_their_own_slices(
             relation = run.graph.relations[rel].name
             found.append(((names[types[0]][lhs], relation, names[types[1]][rhs]), weight))
     assert Counter(found) == Counter(expected.items())
+
+
+def test_ranks_that_take_turns_lose_no_change_and_save_every_row(typed, tmp_path):
+    values = settings(typed[0], tmp_path, num_machines=2, dealt_partitions=4)
+    runs = [Run(pbg_config.parse_config(values), rank) for rank in (0, 1)]
+    stores = [RemotePartitionStore(run, Files(tmp_path)) for run in runs]
+    slices, graph, rng = runs[0].slices, runs[0].graph, np.random.default_rng(0)
+
+    class Indexes:
+        def fill(self, key, table):
+            table.values[:] = graph.offsets[key[0]][key[1]] + np.arange(len(table.values))[:, None]
+
+    for store in stores:
+        store.load(Indexes())
+    visits = np.zeros_like(slices.sizes)
+    for version in range(40):
+        store = stores[rng.integers(2)]
+        wanted = slices.needed_by(hands_of(runs[0], version // 3)[rng.integers(6)])
+        store.take(wanted)
+        for each in wanted:
+            store.tables[each[0]].rows(store.first_rows[each], slices.sizes[each]).values[:] += 100
+            visits[each] += 1
+        store.put_back_all_but(set())
+    saved = {key: table.values[:, 0].copy() for store in stores for key, table in store.to_save()}
+    assert sorted(saved) == sorted(graph.partitions)
+    for type_id, (kind, counts) in enumerate(graph.counts.items()):
+        added = 100 * visits[type_id].repeat(slices.sizes[type_id]) if counts[1:] else 0
+        found = np.concatenate([saved[kind, part] for part in range(len(counts))])
+        np.testing.assert_equal(found, np.arange(sum(counts)) + added)
 
 
 def test_negatives_are_drawn_evenly_from_the_dealt_partition(partitioned_graph, tmp_path):
