@@ -20,9 +20,7 @@ from pbg_rs.tuning.task import Task
 
 logger = logging.getLogger("pbg_rs")
 
-# Shares of the budget.
-_FOR_TRAINING = 0.55
-_FOR_ONE_TRIAL = 0.02
+_FOR_TRAINING = 0.55  # of the budget
 _SPARE = 0.1  # of the time that is left for training, since the epochs' speed is an estimate
 _MOST_EPOCHS = 100
 
@@ -47,7 +45,7 @@ def tune(
     task, choice = Task(config, overrides, metric, sample, name), None
     if models:
         with _stoppable_alone_in(task.folder):
-            choice = choose_model(task, models, _FOR_ONE_TRIAL * seconds, deadline)
+            choice = choose_model(task, models, seconds, deadline)
 
     def final() -> dict[str, int]:
         left = started + seconds - time.monotonic() if train else None

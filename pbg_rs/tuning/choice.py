@@ -21,6 +21,9 @@ _KEYS_FOR_ANY_MODEL = (
     *("num_edge_chunks", "max_edges_per_chunk", "bucket_order", "workers", "seed"),
     *("validation_edges", "validate_every", "tensorboard", "verbose"),
 )
+# After an epoch or two the quickest starter leads, and it is seldom the best.
+_FAIR_EPOCHS = 4
+_USUAL_TRIAL, _LONGEST_TRIAL = 0.02, 0.2  # shares of the budget
 
 
 class Choice(NamedTuple):
@@ -32,21 +35,29 @@ class Choice(NamedTuple):
     figures: dict[str, float | None]  # of each model that was asked for; None if it has none
 
 
-def choose_model(
-    task: Task, models: Sequence[str], trial_seconds: float, deadline: float
-) -> Choice:
-    """Models are tried in order until the deadline, but two however long they take."""
+def choose_model(task: Task, models: Sequence[str], seconds: float, deadline: float) -> Choice:
+    """Models are tried in order until the deadline, but two however long they take.
+
+    If the budget of `seconds` allows the first no fair trial, it is chosen.
+    """
     traits, figures = Traits.of(task.run.graph, task.run.edge_folders[0]), dict.fromkeys(models)
+
+    def epochs_in(share: float, model: str) -> int:
+        return recipes.recipe(model, traits, share * seconds * task.run.workers)["num_epochs"]
+
+    fair = [model for model in models if epochs_in(_LONGEST_TRIAL, model) >= _FAIR_EPOCHS]
     tried: list[Choice] = []
-    for model in models:
-        recipe = recipes.recipe(model, traits, trial_seconds * task.run.workers)
-        settings = task.overridden(_with_model(task.written, model) | recipe)
+    for model in fair if models[0] in fair else models[:1]:
+        recipe = recipes.recipe(model, traits)
+        epochs = max(epochs_in(_USUAL_TRIAL, model), _FAIR_EPOCHS if model in fair else 1)
+        short = _with_model(task.written, model) | recipe | {"num_epochs": epochs}
+        settings = task.overridden(short)
         try:
             run = task.trial_run(settings)
         except UserError as error:
             raise UserError(f"{model} cannot be tried. {error}") from None
         try:
-            value, seconds = train_trial(run, task.measure, deadline if tried[1:] else math.inf)
+            value, pace = train_trial(run, task.measure, deadline if tried[1:] else math.inf)
         except OutOfTime:
             break
         except (Diverged, NothingLearnt):
@@ -54,8 +65,7 @@ def choose_model(
             continue
         figures[model], epochs = value, run.config.num_epochs
         logger.info("%s: valid %s %.4f after %d epoch(s).", model, task.metric, value, epochs)
-        whole = recipes.recipe(model, traits)["num_epochs"]
-        tried.append(Choice(model, settings, value, seconds, whole, figures))
+        tried.append(Choice(model, settings, value, pace, recipe["num_epochs"], figures))
     if not tried:
         raise UserError("Every model diverged. Leave out any -p that sets a rate.")
     if untried := [model for model in models if figures[model] is None]:

@@ -81,6 +81,23 @@ def test_the_best_model_is_chosen_and_trained_in_the_time_that_is_left(config, m
         tune(config, minutes=1, models=["complx"])
 
 
+def test_no_model_is_judged_by_fewer_than_four_epochs(config, monkeypatch, caplog):
+    def recipe(model, traits, core_seconds=600):
+        epoch_seconds = {"transe": 30, "transh": 60}[model]
+        return {"dimension": DIMENSION, "num_epochs": max(int(core_seconds / epoch_seconds), 1)}
+
+    def tried(models, minutes):
+        best = tune(config, minutes=minutes, trials=1, models=models, name=f"{models[0]}{minutes}")
+        return [model for model in models if best["models"][model] is not None]
+
+    monkeypatch.setattr(recipes, "recipe", recipe)
+    with caplog.at_level("INFO", "pbg_rs"):
+        assert tried(["transe", "transh"], minutes=25) == ["transe", "transh"]
+    assert caplog.text.count("after 4 epoch") == 2
+    assert tried(["transe", "transh"], minutes=15) == ["transe"]
+    assert tried(["transh", "transe"], minutes=15) == ["transh"]
+
+
 def test_a_search_resumes_prunes_and_keeps_what_p_fixes(config):
     tune(config, ["margin=0.7"], minutes=5, trials=3)
     before = trials_of(config)
