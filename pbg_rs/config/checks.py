@@ -21,8 +21,9 @@ CLUSTER_KEYS = (
     "timeout",
 )
 # Only our loop reads these. A user's trainer may well read our other keys.
-_LOOP_KEYS = "init_vectors freeze validate_every checkpoint_seconds tensorboard anneal seed"
-_LOOP_KEYS += " dealt_partitions"
+_LOOP_KEYS = (
+    "init_vectors freeze validate_every checkpoint_seconds tensorboard anneal seed dealt_partitions"
+)
 
 
 def refuse_conflicts(config: Config) -> None:
@@ -35,9 +36,8 @@ def refuse_conflicts(config: Config) -> None:
 def refuse_keys_that_pbg_ignores(config: Config, has_own_trainer: bool) -> None:
     """For a caller who brings a model or a trainer, and so gets PBG's loop."""
     keys = _LOOP_KEYS if has_own_trainer else " ".join(config.split()[1])
-    _refuse(
-        _unused(config, keys, f"with a {'trainer' if has_own_trainer else 'model'} of your own")
-    )
+    own = "trainer" if has_own_trainer else "model"
+    _refuse(_unused(config, keys, f"with a {own} of your own"))
 
 
 def _refuse(problems: Iterator[str]) -> None:
@@ -78,7 +78,7 @@ def _names(config: Config) -> Iterator[str]:
 def _layout(config: Config) -> Iterator[str]:
     if len({entity.num_partitions for entity in config.entities.values()} - {1}) > 1:
         yield "all partitioned entity types must have the same num_partitions."
-    if all(entity.num_partitions == 1 for entity in config.entities.values()):
+    if config.partitions == 1:
         yield from _unused(config, "dealt_partitions", "on a graph without partitions")
     used = {name for relation in config.relations for name in (relation.lhs, relation.rhs)}
     for name, entity in config.entities.items():
@@ -103,12 +103,10 @@ def _left_to_pbg(config: Config) -> Iterator[str]:
 
 def _model(config: Config) -> Iterator[str]:
     name = config.operator
-    for other in MODELS.values():
-        foreign = [
-            key for key in options_of(other) if not name or key not in options_of(MODELS[name])
-        ]
-        keys = " ".join(key for key in foreign if key in DEFAULTS)
-        yield from _unused(config, keys, f"with {name or 'the operators of PBG'}")
+    own = options_of(MODELS[name]) if name else ()
+    options = (key for model in MODELS.values() for key in options_of(model) if key in DEFAULTS)
+    foreign = " ".join(key for key in options if key not in own)
+    yield from _unused(config, foreign, f"with {name or 'the operators of PBG'}")
     if name is None:
         yield from _unused(config, "constraint_weight", "with the operators of PBG")
         for operator in {relation.operator for relation in config.relations}:
@@ -127,13 +125,9 @@ def _model(config: Config) -> Iterator[str]:
 
 def _loss(config: Config) -> Iterator[str]:
     loss = LOSSES[config.loss_fn]
-    foreign = [
-        key
-        for other in LOSSES.values()
-        for key in other.config_keys()
-        if key not in loss.config_keys()
-    ]
-    yield from _unused(config, " ".join(foreign), f"with loss_fn {config.loss_fn!r}")
+    keys = (key for other in LOSSES.values() for key in other.config_keys())
+    foreign = " ".join(key for key in keys if key not in loss.config_keys())
+    yield from _unused(config, foreign, f"with loss_fn {config.loss_fn!r}")
     yield from loss.problems(config.to_dict())
 
 
@@ -206,7 +200,7 @@ def _cluster(config: Config) -> Iterator[str]:
     yield from _unused(config, "bucket_order", "on several machines")
     if config.num_partition_servers < -1:
         yield "num_partition_servers must be -1 (embedded), 0 (none) or their number."
-    if all(entity.num_partitions == 1 for entity in config.entities.values()):
+    if config.partitions == 1:
         yield (
             "num_machines is above 1, but one partition gives only one machine work. Import the "
             f"graph with --partitions {2 * config.num_machines} or more."

@@ -15,8 +15,8 @@ def defaults_for(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
     """`given` holds the keys as the user wrote them, and `config` is its plain parse."""
     defaults: dict[str, Any] = {"eval_fraction": 0.0, "hogwild_delay": 0.0}
     if config.dataset is not None:
-        partitions = max(entity.num_partitions for entity in config.entities.values())
-        folder = f"data/{config.dataset}" + (f"_{partitions}_partitions" if partitions > 1 else "")
+        suffix = f"_{config.partitions}_partitions" if config.partitions > 1 else ""
+        folder = f"data/{config.dataset}{suffix}"
         defaults["entity_path"] = folder
         defaults["edge_paths"] = [f"{given.get('entity_path', folder)}/train"]
     if config.num_machines > 1:
@@ -41,9 +41,7 @@ def defaults_for(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
         if given.get("limit_weight") is not None and "limit" in suited.keys() & loss.config_keys():
             defaults["limit"] = suited["limit"]
         if has_own_negatives and loss.wants_corrections:
-            defaults["loop_negatives"] = (
-                1.0  # as it stands for one entity, a loop is never too many
-            )
+            defaults["loop_negatives"] = 1.0  # a loop stands for one entity, so is never too many
         if has_own_negatives and config.operator is not None:
             # Small batches learn best, but each costs autograd as much as a hundred edges do.
             is_fused = MODELS[config.operator].fused_class and loss.fused_class

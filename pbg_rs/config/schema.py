@@ -183,6 +183,11 @@ class Config(_WithModelKeys):
         return self.to_dict()[key]
 
     @property
+    def partitions(self) -> int:
+        """How many the graph is stored in."""
+        return max(entity.num_partitions for entity in self.entities.values())
+
+    @property
     def operator(self) -> str | None:
         """The name of our model, or None if the relations use PBG's own operators."""
         return next((r.operator for r in self.relations if r.operator in MODELS), None)

@@ -29,11 +29,12 @@ _FEWEST_NEGATIVES, _LARGEST_BATCH = 64, 256
 _RIVALS = 2**14  # old entities of each type that are drawn to be negatives
 _ROWS_AT_ONCE = 2**10
 
-# For the keys that PBG, or an earlier release, did not record.
-_UNSET: dict[str, Any] = {
+# The schema's defaults, for the keys that PBG or an earlier release did not record. Importing the
+# schema would import torch.
+UNSET: dict[str, Any] = {
     **dict.fromkeys(["num_negatives", "adversarial_temperature", "constraint_weight"], 0),
     **dict.fromkeys(["frequent_negatives", "observed_negatives", "loop_negatives"], 0),
-    **dict.fromkeys(["limit", "limit_weight", "disable_lhs_negs", "disable_rhs_negs"]),
+    **{"limit": None, "limit_weight": None, "disable_lhs_negs": False, "disable_rhs_negs": False},
     **dict.fromkeys(["approximate", "fused", "mix_relations"], True),
     **{"loss_fn": "ranking", "margin": 0.1, "softmax_scale": 1, "regularization_coef": 0},
     **{"num_batch_negs": 50, "num_uniform_negs": 50, "batch_size": 1000},
@@ -93,7 +94,7 @@ def _settings(trained: Trained) -> dict[str, Any]:
     given = {key: value for key, value in trained.config.items() if value is not None}
     if "loss_fn" not in given and (suited := trained.model.defaults()):
         given = {"loss_fn": "ranking_limit", "num_negatives": 32, "batch_size": 8} | suited | given
-    return _UNSET | given
+    return UNSET | given
 
 
 def _old_entities(

@@ -45,10 +45,10 @@ class GrownGraph(Graph):
     def set_new_edges(self, edges: Edges) -> None:
         parts, ids = np.zeros((2, 2, edges.size), np.int64)
         for side in (LHS, RHS):
-            for type_id, offsets in enumerate(self.offsets.values()):
+            for type_id, (kind, offsets) in enumerate(self.offsets.items()):
                 rows = self.type_ids[side][edges.rel] == type_id
                 indexes = edges.entities(side)[rows]
-                parts[side, rows] = np.searchsorted(offsets, indexes, side="right") - 1
+                parts[side, rows] = self.partition_of(kind, indexes)
                 ids[side, rows] = indexes - offsets[parts[side, rows]]
         inside, columns = Edges(ids[LHS], edges.rel, ids[RHS]), self.buckets[-1][RHS] + 1
         self._new_buckets = {
@@ -105,9 +105,9 @@ class GrownCheckpoint(Checkpoint):
     def epochs(self) -> list[dict[str, Any]]:
         return self._old.epochs
 
-    def stream(self, entity_type: str, release: bool = True) -> Iterator[tuple[int, np.ndarray]]:
+    def stream(self, entity_type: str) -> Iterator[tuple[int, np.ndarray]]:
         indexes = self._fitted[entity_type].indexes
-        for first, vectors in self._old.stream(entity_type, release):
+        for first, vectors in self._old.stream(entity_type):
             for start in range(0, len(vectors), _ROWS_AT_ONCE):
                 block = vectors[start : start + _ROWS_AT_ONCE]
                 span = first + start, first + start + len(block)

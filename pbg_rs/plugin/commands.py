@@ -42,8 +42,7 @@ def do_eval_and_report_stats(
     for index, folder in enumerate(map(local_path, config.edge_paths)):
         edges = sample_edges(graph, graph.require_own(folder), None, np.random.default_rng())
         ranks = Ranker(graph, edges, {path.resolve() for path in (*known, folder)}).ranks(trained)
-        sizes = np.array([graph.entity_count(name) for name in graph.counts])
-        rivals = np.maximum(sizes[graph.type_ids[:, edges.rel]] - 1, 1)
+        rivals = np.maximum(np.diff(graph.type_starts)[graph.type_ids[:, edges.rel]] - 1, 1)
         by_edge = {"pos_rank": ranks[RAW], "mrr": 1 / ranks[RAW]}
         by_edge |= {f"r{k}": ranks[RAW] <= k for k in (1, 10, 50)}
         by_edge["auc"] = 1 - (ranks[RAW] - 1) / rivals

@@ -58,9 +58,12 @@ def evaluate_with_pbg(run: Run, evaluator: Any) -> Evaluate:
         named = {name: torch.from_numpy(view) for name, view in shared.named(run.layout).items()}
         module.load_state_dict(model_state_dict_public_to_private(named), strict=False)
         edges = Edges(*np.array(edges, np.int64))
+        # A type that stands on both sides has the same rows on each, so one copy serves.
+        sides = {type_id: side for side in (LHS, RHS) for type_id in run.graph.types_on[side]}
+        held = {t: _partition(tables[t].values, runs[side, t]) for t, side in sides.items()}
         for side, ids in ((LHS, edges.lhs), (RHS, edges.rhs)):
             for type_id in run.graph.types_on[side]:
-                rows, partition = _partition(tables[type_id].values, runs[side, type_id])
+                rows, partition = held[type_id]
                 module.set_embeddings(list(config.entities)[type_id], partition, Side(side))
                 is_of_type = run.graph.type_ids[side][edges.rel] == type_id
                 ids[is_of_type] = np.searchsorted(rows, ids[is_of_type])
@@ -68,7 +71,10 @@ def evaluate_with_pbg(run: Run, evaluator: Any) -> Evaluate:
         listed = EdgeList(EntityList.from_tensor(lhs), EntityList.from_tensor(rhs), rel)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.seed)
-            return process_in_batches(batch_size, module, evaluator, listed).average()
+            stats = process_in_batches(batch_size, module, evaluator, listed)
+        for embeddings in (module.lhs_embs, module.rhs_embs):
+            embeddings.clear()  # or the copies would stay while the bucket trains
+        return stats.average()
 
     module.max_norm = None  # PBG would cap our tables in place, frozen rows too
     return evaluate
@@ -77,9 +83,8 @@ def evaluate_with_pbg(run: Run, evaluator: Any) -> Evaluate:
 def _partition(values: np.ndarray, runs: np.ndarray) -> tuple[np.ndarray, nn.Parameter]:
     """Its rows, and a table of them alone: PBG draws negatives from a whole table."""
     rows = np.concatenate([first + np.arange(length) for first, length in sorted(runs.tolist())])
-    return rows, nn.Parameter(
-        torch.from_numpy(values if len(rows) == len(values) else values[rows])
-    )
+    table = values if len(rows) == len(values) else values[rows]
+    return rows, nn.Parameter(torch.from_numpy(table))
 
 
 class Embedder(MultiRelationEmbedder):
@@ -156,15 +161,10 @@ class _RelationComparator(AbstractComparator):
         # PBG pads its last chunk with zero vectors, at which a score may have no gradient.
         vectors = tuple(torch.where(x.any(-1, keepdim=True), x, 1) for x in vectors)
         role = RHS if model.reciprocal else side  # that of the ranked side in the model's formula
-        kept, own = (
-            model.project(r, 1 - role, vectors[1 - side]),
-            model.project(r, role, vectors[side]),
-        )
+        kept = model.project(r, 1 - role, vectors[1 - side])
+        own = model.project(r, role, vectors[side])
         positive = model.compare(r, *((kept, own) if role == RHS else (own, kept)))
         pools = model.project(r, role, vectors[2 + side])
         ranked = model.compare_all(r, role, kept, pools).unflatten(0, positive.shape)
-        return (
-            (positive, ranked, ranked[..., :0])
-            if side == LHS
-            else (positive, ranked[..., :0], ranked)
-        )
+        empty = ranked[..., :0]
+        return (positive, ranked, empty) if side == LHS else (positive, empty, ranked)

@@ -253,13 +253,12 @@ class Checkpoint:
     def partition(self, entity_type: str, partition: int) -> Partition:
         return self._partitions[entity_type, partition]
 
-    def stream(self, entity_type: str, release: bool = True) -> Iterator[tuple[int, np.ndarray]]:
+    def stream(self, entity_type: str) -> Iterator[tuple[int, np.ndarray]]:
         """Each partition's first index and vectors; memory stays near one partition."""
         for part, first in enumerate(self.graph.offsets[entity_type][:-1]):
             partition = self.partition(entity_type, part)
             yield int(first), partition.vectors
-            if release:
-                partition.release()
+            partition.release()
 
     def vectors(self, entity_type: str, indexes: np.ndarray, release: bool = True) -> np.ndarray:
         """The embeddings of the entities with these indexes.
@@ -283,10 +282,8 @@ class Checkpoint:
 
 def find_untrained(graph: Graph, folders: Sequence[Path], config: Mapping[str, Any]) -> Untrained:
     """The names that lack a training edge, both here and in the runs that init_path leads to."""
-    untrained, seen = (
-        _without_edges(graph, folders, config),
-        {local_path(config["checkpoint_path"])},
-    )
+    untrained = _without_edges(graph, folders, config)
+    seen = {local_path(config["checkpoint_path"])}
     with suppress(UserError):  # init_path may hold bare vectors, or be gone by now
         while (
             untrained.total and (path := config.get("init_path")) and local_path(path) not in seen

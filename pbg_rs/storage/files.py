@@ -111,9 +111,9 @@ def parse_manifest(content: bytes, path: Path, advice: str) -> dict[str, Any]:
     manifest = parse_json(content, path, advice)
     if not isinstance(manifest, dict) or "format_version" not in manifest:
         raise Damaged(f"{path} was not written by pbg_rs. {advice}".rstrip())
-    if manifest.get("format_version") != FORMAT_VERSION:
+    if (version := manifest["format_version"]) != FORMAT_VERSION:
         raise UserError(
-            f"{path} has format version {manifest.get('format_version')}, and this pbg_rs reads "
-            f"version {FORMAT_VERSION}. Upgrade pbg_rs."
+            f"{path} has format version {version}, and this pbg_rs reads version "
+            f"{FORMAT_VERSION}. Upgrade pbg_rs."
         )
     return manifest

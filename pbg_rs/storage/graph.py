@@ -113,6 +113,14 @@ class Graph:
     def entity_total(self) -> int:
         return sum(map(self.entity_count, self.counts))
 
+    @property
+    def type_starts(self) -> np.ndarray:
+        """Where each type starts, and the last ends, if entities are counted through all types."""
+        return np.cumsum([0, *map(self.entity_count, self.counts)])
+
+    def partition_of(self, entity_type: str, indexes: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.offsets[entity_type], indexes, side="right") - 1
+
     def names(self, entity_type: str, partition: int) -> list[str]:
         file = self.files[names_file(self.folder, entity_type, partition)]
         return _read_names(file, self.counts[entity_type][partition])
@@ -263,15 +271,19 @@ class Graph:
 
     def by_index(self, bucket: Bucket, edges: Edges) -> Edges:
         """Turn a bucket's entity ids into indexes, in place."""
-        lhs, rel, rhs = edges
-        lhs += self._lookup(self.offsets, bucket, LHS, rel)
-        rhs += self._lookup(self.offsets, bucket, RHS, rel)
-        return Edges(lhs, rel, rhs)
+        for side, ids in ((LHS, edges.lhs), (RHS, edges.rhs)):
+            ids += self._lookup(self.offsets, bucket, side, edges.rel)
+        return edges
 
     def stream_edges(self, *folders: Path) -> Iterator[Edges]:
         """Every edge of the folders, a bucket at a time, with entities given by index."""
         for folder, bucket in itertools.product(folders, self.buckets):
             yield self.by_index(bucket, self.bucket_edges(folder, bucket))
+
+    def stream_pieces(self, folders: Iterable[Path], buckets: Iterable[Bucket]) -> Iterator[Edges]:
+        """`stream_edges` for some buckets, in the pieces of `bucket_pieces`."""
+        for folder, bucket in itertools.product(folders, buckets):
+            yield from (self.by_index(bucket, each) for each in self.bucket_pieces(folder, bucket))
 
     def scan_sides(self, folders: Sequence[Path], scan: Callable[[int], Result]) -> list[Result]:
         """The results for LHS and RHS of a function that reads the folders' buckets."""

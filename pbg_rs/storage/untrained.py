@@ -25,16 +25,13 @@ class Untrained(NamedTuple):
     @classmethod
     def find(cls, graph: Graph, folders: Sequence[Path]) -> "Untrained":
         """Those that the folders' edges lack."""
-        firsts = np.cumsum([0, *map(graph.entity_count, graph.counts)])
+        firsts = graph.type_starts
         entities, relations = np.ones(firsts[-1], bool), np.ones(len(graph.relations), bool)
-        for folder in folders:
-            for bucket in graph.buckets:
-                for piece in graph.bucket_pieces(folder, bucket):
-                    edges = graph.by_index(bucket, piece)
-                    relations[edges.rel] = False
-                    for side in (LHS, RHS):
-                        first = firsts[graph.type_ids[side]][edges.rel] if len(firsts) > 2 else 0
-                        entities[first + edges.entities(side)] = False
+        for edges in graph.stream_pieces(folders, graph.buckets):
+            relations[edges.rel] = False
+            for side in (LHS, RHS):
+                first = firsts[graph.type_ids[side]][edges.rel] if len(firsts) > 2 else 0
+                entities[first + edges.entities(side)] = False
         by_type = map(np.flatnonzero, np.split(entities, firsts[1:-1]))
         return cls(dict(zip(graph.counts, by_type, strict=True)), np.flatnonzero(relations))
 

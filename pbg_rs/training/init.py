@@ -35,9 +35,8 @@ class InitialValues:
         if previous is None and config.init_path is not None:
             self._open_donor()
         if config.init_vectors is not None and (previous is None or INIT_VECTORS in config.freeze):
-            self._vectors = InitVectors(
-                local_path(config.init_vectors), run.graph, config.dimension
-            )
+            path = local_path(config.init_vectors)
+            self._vectors = InitVectors(path, run.graph, config.dimension)
             run.writer.given = self._vectors.indexes
 
     def _open_donor(self) -> None:
@@ -90,11 +89,10 @@ class InitialValues:
             table.adagrad_sums[self._vectors.places(key)] = 0
         if self._donor or self._vectors or bare.exists():
             for rows in row_blocks(table.values):
-                table.values[rows] = table.constrained(
-                    rows, table.values[rows], model.constrain_entities
-                )
+                values = table.values[rows]
+                values[:] = table.constrained(rows, values, model.constrain_entities)
                 if table.frozen is not None:
-                    _require_valid_signs(model, table.values[rows], key[0])
+                    _require_valid_signs(model, values, key[0])
 
     def shared_parameters(self) -> SharedParameters:
         run, layout = self._run, self._run.layout

@@ -10,14 +10,7 @@ from pbg_rs.training.run import Run
 
 logger = logging.getLogger("pbg_rs")
 
-_MODEL_KEYS = (
-    "dynamic_relations",
-    "dimension",
-    "comparator",
-    "bias",
-    "global_emb",
-    "max_norm",
-)
+_MODEL_KEYS = ("dynamic_relations", "dimension", "comparator", "bias", "global_emb", "max_norm")
 
 
 def open_previous(run: Run) -> Checkpoint | None:
@@ -33,10 +26,8 @@ def open_previous(run: Run) -> Checkpoint | None:
         return None
 
     previous = Checkpoint(run.folder)
-    before, now = (
-        _model_facts(run, previous.config, previous.chunks),
-        _model_facts(run, run.values, run.chunks),
-    )
+    before = _model_facts(run, previous.config, previous.chunks)
+    now = _model_facts(run, run.values, run.chunks)
     for key in (key for key in now if before.get(key) != now[key]):
         _refuse(run, f"{key} was {before.get(key)!r} and is now {now[key]!r}")
     if not previous.is_trained_on(run.graph, run.edge_folders):
@@ -77,12 +68,9 @@ def _model_facts(run: Run, config: dict[str, Any], chunks: int) -> dict[str, Any
         facts |= {f"relations.{index}.{field}": relation[field] for field in fields}
     facts["entities"] = {name: kind["num_partitions"] for name, kind in config["entities"].items()}
     facts["reciprocal"] = config.get("reciprocal", False)
-    options = options_of(type(run.model))
-    facts |= {key: config.get(key) for key in (*_MODEL_KEYS, *options)}
-    return facts | {
-        "the number of edge_paths": len(config["edge_paths"]),
-        "num_edge_chunks": chunks,
-    }
+    facts |= {key: config.get(key) for key in (*_MODEL_KEYS, *options_of(type(run.model)))}
+    facts["the number of edge_paths"] = len(config["edge_paths"])
+    return facts | {"num_edge_chunks": chunks}
 
 
 def _refuse(run: Run, reason: str) -> None:

@@ -40,8 +40,7 @@ class Run:
                 "count from 0."
             )
         if config.dataset is not None:
-            partitions = max(entity.num_partitions for entity in config.entities.values())
-            ensure_dataset(config.dataset, local_path(config.entity_path), partitions)
+            ensure_dataset(config.dataset, local_path(config.entity_path), config.partitions)
         self.config, self.rank, self.values = config, rank, config.to_dict()
         self.folder = local_path(config.checkpoint_path)
         self.graph = Graph(local_path(config.entity_path), self.values)
@@ -111,9 +110,8 @@ class Run:
 
     def describe_version(self, version: int) -> str:
         epoch, passes = divmod(version, self.passes_per_epoch)
-        return f"epoch {epoch}" + (
-            f" and {passes} of {self.passes_per_epoch} passes" if passes else ""
-        )
+        rest = f" and {passes} of {self.passes_per_epoch} passes" if passes else ""
+        return f"epoch {epoch}{rest}"
 
     def how_to_go_on(self, change: str = "") -> str:
         version = committed_version(self.folder)

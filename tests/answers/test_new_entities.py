@@ -11,6 +11,8 @@ from support import LEARNED, clustered_triples, command, make_graph, settings, t
 
 import pbg_rs
 from pbg_rs import UserError
+from pbg_rs.config.schema import DEFAULTS
+from pbg_rs.growing.fitting import UNSET
 
 NEW = [f"e{i}" for i in range(108, 120)]  # one of each cluster
 TRIPLES = clustered_triples()
@@ -208,3 +210,7 @@ def test_a_checkpoint_of_release_0_1_0_takes_new_entities(tmp_path):
 def test_edges_that_cannot_be_fitted_are_refused(checkpoint, tmp_path, rows, message):
     with pytest.raises(UserError, match=message):
         pbg_rs.load(checkpoint).with_entities(write_rows(tmp_path / "new.tsv", rows))
+
+
+def test_keys_that_a_checkpoint_lacks_take_the_schemas_defaults():
+    assert UNSET.items() <= DEFAULTS.items()

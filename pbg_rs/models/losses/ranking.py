@@ -104,7 +104,11 @@ class Ranking(Loss):
         return self.follows_pbg
 
     def fused_options(self) -> tuple[float, ...]:
-        return self.margin, self.adversarial_temperature, self._is_summed, not self.floor, 1, 0, 0
+        return self._options(weight=1, limit=0, limit_weight=0)
+
+    def _options(self, weight: float, limit: float, limit_weight: float) -> tuple[float, ...]:
+        temperature, is_exact = self.adversarial_temperature, not self.floor
+        return self.margin, temperature, self._is_summed, is_exact, weight, limit, limit_weight
 
     @classmethod
     def defaults(cls, suited: Mapping[str, float], follows_pbg: bool) -> dict[str, float]:
@@ -138,7 +142,7 @@ class RankingLimit(Ranking):
         return False
 
     def fused_options(self) -> tuple[float, ...]:
-        return *super().fused_options()[:4], 1 / self.directions, self.limit, self.limit_weight
+        return self._options(1 / self.directions, self.limit, self.limit_weight)
 
     @classmethod
     def defaults(cls, suited: Mapping[str, float], follows_pbg: bool) -> dict[str, float]:

@@ -47,13 +47,16 @@ class Softmax(Loss):
     limit_weight: float | None
 
     def __call__(self, positive: Array, negatives: Array, corrections: Array) -> Array:
-        scale, _, limit, limit_weight = self.fused_options()
+        scale, excess = self.softmax_scale, limit_term(positive, self.limit or 0)
         own, rivals = scale * positive, (scale * negatives + corrections).logsumexp(1)
-        return own.logaddexp(rivals) - own + limit_weight * limit_term(positive, limit)
+        return own.logaddexp(rivals) - own + self._weight_of_excess * excess
+
+    @property
+    def _weight_of_excess(self) -> float:
+        return (self.limit_weight or 0) / self.directions
 
     def fused_options(self) -> tuple[float, ...]:
-        limit_weight = (self.limit_weight or 0) / self.directions
-        return self.softmax_scale, self.floor, self.limit or 0, limit_weight
+        return self.softmax_scale, self.floor, self.limit or 0, self._weight_of_excess
 
     @classmethod
     def defaults(cls, suited: Mapping[str, float], follows_pbg: bool) -> dict[str, float]:

@@ -91,18 +91,13 @@ class TorchStep(Step):
         relations = Table(relations.values[:, :own], relations.adagrad_sums[:, :own])
         # Each part is some rows of a table, with the rate and the constraint that they move by.
         entity_rule = rates.entities, model.constrain_entities
-        parts = [
-            (work.tables[drawn.types[side]], ids, *entity_rule)
-            for side, ids in enumerate(drawn.ids)
-        ]
+        parts = [(work.tables[drawn.types[s]], drawn.ids[s], *entity_rule) for s in (LHS, RHS)]
         parts.append((relations, rows, rates.relations, model.constrain_packed))
         if own < model.parameter_count:
             types = torch.from_numpy(drawn.types.copy())
             parts.append((global_embeddings, types, rates.relations, lambda values: values))
 
-        leaves = [
-            torch.from_numpy(table.values)[ids].requires_grad_() for table, ids, _, _ in parts
-        ]
+        leaves = [torch.from_numpy(table.values)[ids].requires_grad_() for table, ids, *_ in parts]
         heads, tails, packed, *shared = leaves
         if not len(work.sampler.relations):
             packed = torch.cat([packed[0], *(pair.flatten() for pair in shared)])
@@ -135,11 +130,8 @@ class TorchStep(Step):
                 pools = projected[side][size:].unflatten(0, (-1, count))
                 runs = _in_runs(projected[1 - side][:size], len(pools), min(size, count))
                 rivals = model.compare_all(r, side, runs, pools, size)
-                scores.append(
-                    rivals.masked_fill(
-                        _is_true(known, drawn, side, drawn.ids[side][places]), MASKED
-                    )
-                )
+                is_true = _is_true(known, drawn, side, drawn.ids[side][places])
+                scores.append(rivals.masked_fill(is_true, MASKED))
                 corrections.append(drawn.corrections[side][places])
         own = [projected[LHS][:size], projected[RHS][:size]]
         positive = model.compare(r, *own)
@@ -167,9 +159,8 @@ class TorchStep(Step):
         if rate == 0:
             return
         rows, places = ids.unique(return_inverse=True)
-        gradient = gradients.new_zeros(len(rows), gradients.shape[1]).index_add_(
-            0, places, gradients
-        )
+        gradient = gradients.new_zeros(len(rows), gradients.shape[1])
+        gradient.index_add_(0, places, gradients)
         moves = gradient.any(1).numpy()
         if table.frozen is not None:
             moves &= table.frozen[rows.numpy()] == 0
