@@ -136,7 +136,11 @@ class Config(_WithModelKeys):
         f"Entity types that training must not change. The word {INIT_VECTORS} stands for the "
         "entities in that file.",
     )
-    seed: int = _key(0, "With workers=1, equal seeds give equal checkpoints.", non_negative)
+    seed: int = _key(
+        0,
+        "With workers=1 and equal dealt_partitions, equal seeds give equal checkpoints.",
+        non_negative,
+    )
     dataset: str | None = _key(
         None,
         "A benchmark graph to import when training starts. It supplies entity_path and edge_paths.",
@@ -144,7 +148,8 @@ class Config(_WithModelKeys):
     dealt_partitions: int | None = _key(
         None,
         "Into how many partitions each pass deals the entities of a partitioned graph. Two are in "
-        "memory at a time. Default: the fewest that suit the memory and the machines.",
+        "memory at a time, and N machines need 2N to be all busy. Default: the fewest that suit "
+        "the memory and the machines.",
         optional([positive, attr.validators.le(MAX_PARTITIONS)]),
     )
     checkpoint_seconds: float | None = _key(

@@ -48,6 +48,7 @@ def _train(
     if is_finished(run, previous):
         return
     run.resources.require_room(run.folder)
+    team.gather()  # every rank has measured the folder before rank 0 clears it
     if run.rank == 0:
         cleanup.enter_context(run.writer.locked())
         previous = open_previous(run)  # as the last writer left it
@@ -80,6 +81,9 @@ def _announce(run: Run, previous: Checkpoint | None) -> None:
         f"autograd ({reason})" if reason else "fused kernels",
         run.workers,
     )
+    if config.partitions > 1:
+        dealt = run.resources.dealt
+        logger.info("Each pass deals the %d stored partitions into %d.", config.partitions, dealt)
     if previous is not None:
         changes = ", ".join(changed_settings(run, previous))
         where = run.describe_version(previous.version)
