@@ -160,17 +160,10 @@ class Opened:
     def _stream_triples(
         self, source: Source, rows_at_once: float, skipped: Skipped | None = None
     ) -> Iterator[tuple["FileRows", Edges]]:
-        """The rows that are not skipped, and their triples. For a graph of one relation, an edge
-        list will do."""
-        import pyarrow as pa
-
+        """The rows that are not skipped, and their triples."""
         from pbg_rs.inference.arrow import plain_edges
 
-        only, *others = self._names.relations_named
-        optional = ["label"] if others else ["relation", "label"]
-        for rows in self._stream(source, [*ROLES, "label"], rows_at_once, optional=optional):
-            if "relation" not in rows:
-                rows = rows.with_column("relation", pa.repeat(only, len(rows)))
+        for rows in self._stream_triple_rows(source, rows_at_once):
             edges = plain_edges(self._names, rows.table)
             if len(places := np.flatnonzero(edges.rel < 0)):
                 rest = rows.take(places)
@@ -181,6 +174,13 @@ class Opened:
                 kept = np.flatnonzero(edges.rel >= 0)
                 rows, edges = rows.take(kept), edges.take(kept)
             yield rows, edges
+
+    def _stream_triple_rows(self, source: Source, rows_at_once: float) -> Iterator["FileRows"]:
+        """For a graph of one relation, an edge list will do."""
+        only, *others = self._names.relations_named
+        optional = ["label"] if others else ["relation", "label"]
+        for rows in self._stream(source, [*ROLES, "label"], rows_at_once, optional=optional):
+            yield rows if "relation" in rows else rows.with_constant("relation", only)
 
     def _with_types(
         self, table: "FileRows", heads: Column, relations: Column, tails: Column

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 from pbg_rs.api.arguments import as_names
 from pbg_rs.api.base import Opened
-from pbg_rs.inference.answers import Answer
 from pbg_rs.inference.evidence import Evidence, evidence
 from pbg_rs.results import Name, Source
 
@@ -40,7 +39,7 @@ class Explaining(Opened):
         """
         return self._interpreter(texts).explain(entity, k)
 
-    def find(self, query: str, *, texts: Source, k: int = 10) -> list[Answer]:
+    def find(self, query: str, *, texts: Source, k: int = 10) -> list[dict[str, Any]]:
         """KSR: the entities whose categories best fit some words.
 
         Args:

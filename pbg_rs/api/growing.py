@@ -1,13 +1,13 @@
 """New entities without retraining."""
 
 import copy
+import math
 from typing import Any, Self
 
 from pbg_rs.api.arguments import as_triples, is_source
 from pbg_rs.api.base import Opened
 from pbg_rs.api.scoring import Triples
 from pbg_rs.errors import UserError
-from pbg_rs.inference.answers import ROLES
 from pbg_rs.inference.names import Column, Place
 from pbg_rs.inference.predict import search_exactly
 
@@ -34,11 +34,8 @@ class Growing(Opened):
     def _read_new_edges(self, source: Any) -> tuple[tuple[Column, ...], Place]:
         if not is_source(source):
             return as_triples(source), "edges[{}]".format
-        only, *others = self._names.relations_named
-        optional = ["label"] if others else ["relation", "label"]
-        rows = self._read(source, [*ROLES, "label"], optional=optional)
+        [rows] = self._stream_triple_rows(source, math.inf)
         if "label" in rows and not all(rows["label"]):
             place = rows.place(rows["label"].index(False))
             raise UserError(f"{place}: New edges must all be true. Take out those labelled false.")
-        relations = rows.columns.get("relation", [only] * len(rows))
-        return self._with_types(rows, rows["head"], relations, rows["tail"]), rows.place
+        return self._with_types(rows, rows["head"], rows["relation"], rows["tail"]), rows.place

@@ -10,7 +10,7 @@ import numpy as np
 
 from pbg_rs.errors import UserError
 from pbg_rs.export.folder import MANIFEST, output_folder
-from pbg_rs.export.formats import FORMATS, NamedVectors
+from pbg_rs.export.formats import FORMATS, NamedVectors, write_npy_header
 from pbg_rs.export.scoring import describe_model, describe_search
 from pbg_rs.export.tables import entity_table, parameter_tables, projected_tables
 from pbg_rs.inference.answers import known_folders
@@ -33,10 +33,10 @@ def export(
     names: Names,
     out: Path,
     format: str,
-    relation: str | None = None,
-    side: str = "tail",
-    with_edges: bool = False,
-    overwrite: bool = False,
+    relation: str | None,
+    side: str,
+    with_edges: bool,
+    overwrite: bool,
 ) -> dict[str, Any]:
     """Write the whole model, or one relation's projections, and return the manifest."""
     if format not in FORMATS:
@@ -124,11 +124,9 @@ def _write_edges(trained: Trained, folder: Path) -> dict[str, Any]:
     def write(stem: str, path: Path) -> dict[str, Any]:
         rows = graph.edge_count(path)
         with (folder / f"{stem}.npy").open("wb") as file:
-            header = {"descr": "<u4", "fortran_order": False, "shape": (rows, 3)}
-            np.lib.format.write_array_header_1_0(file, header)
-            for bucket in graph.buckets:
-                for piece in graph.bucket_pieces(path, bucket):
-                    file.write(np.stack(graph.by_index(bucket, piece), axis=1).astype("<u4").data)
+            write_npy_header(file, "<u4", (rows, 3))
+            for edges in graph.stream_pieces([path], graph.buckets):
+                file.write(np.stack(edges, axis=1).astype("<u4").data)
         return {"file": f"{stem}.npy", "rows": rows}
 
     return {

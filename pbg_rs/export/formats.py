@@ -42,10 +42,14 @@ _FLOATS_AT_ONCE = 2**21
 _FAISS_KINDS = {"dot": (b"IxFI", 0), "squared_l2": (b"IxF2", 1), "l1": (b"IxFl", 2)}
 
 
+def write_npy_header(file: BinaryIO, dtype: str, shape: tuple[int, int]) -> None:
+    header = {"descr": dtype, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+
+
 def write_npy(folder: Path, stem: str, table: NamedVectors) -> Files:
-    header = {"descr": "<f4", "fortran_order": False, "shape": (table.rows, table.width)}
     with (folder / f"{stem}.npy").open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, header)
+        write_npy_header(file, "<f4", (table.rows, table.width))
         _write_floats(file, table)
     return {"vectors": f"{stem}.npy", **_write_names(folder, stem, table)}
 

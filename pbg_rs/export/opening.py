@@ -48,10 +48,8 @@ class _Table:
 
     @cached_property
     def _content(self) -> tuple[list[str] | None, np.ndarray]:
-        file, shape = (
-            self._files[self._entry["vectors"]],
-            (self._entry["rows"], self._entry["width"]),
-        )
+        file = self._files[self._entry["vectors"]]
+        shape = self._entry["rows"], self._entry["width"]
         with file.open() as raw:
             try:
                 names, floats = self._format.read(raw, shape)

@@ -8,8 +8,7 @@ from functools import partial
 import numpy as np
 
 from pbg_rs.export.formats import NamedVectors
-from pbg_rs.inference.scorer import Scorer
-from pbg_rs.inference.trained import Trained
+from pbg_rs.inference.trained import Trained, runs
 from pbg_rs.models.base import Model
 from pbg_rs.sides import LHS, RHS
 
@@ -23,15 +22,14 @@ def entity_table(
 
     def vectors() -> Iterator[np.ndarray]:
         for _, partition in trained.checkpoint.stream(entity_type):
-            for start in range(0, len(partition), _ROWS_AT_ONCE):
-                trained.require_finite(batch := partition[start : start + _ROWS_AT_ONCE])
+            for batch in runs(partition, _ROWS_AT_ONCE):
+                trained.require_finite(batch)
                 yield transform(batch)
 
     def names() -> Iterator[list[str]]:
         remaining = graph.stream_names(entity_type)
         for _, partition in trained.checkpoint.stream(entity_type):
-            held = list(itertools.islice(remaining, len(partition)))
-            yield from (held[at : at + _ROWS_AT_ONCE] for at in range(0, len(held), _ROWS_AT_ONCE))
+            yield from runs(list(itertools.islice(remaining, len(partition))), _ROWS_AT_ONCE)
 
     width = transform(np.ones((1, trained.config["dimension"]), np.float32)).shape[1]
     return NamedVectors(graph.entity_count(entity_type), width, names(), vectors(), entity_type)
@@ -40,8 +38,8 @@ def entity_table(
 def projected_tables(trained: Trained, relation: int, side: int) -> dict[str, NamedVectors]:
     """Every entity as a candidate for `side` of a relation, and as a query for it."""
     scorer, types = trained.scorer(relation, side), trained.graph.relations[relation].types
-    candidates = entity_table(trained, types[side], partial(_project, scorer, scorer.side))
-    queries = entity_table(trained, types[1 - side], partial(_project, scorer, 1 - scorer.side))
+    candidates = entity_table(trained, types[side], partial(scorer.as_defined, scorer.side))
+    queries = entity_table(trained, types[1 - side], partial(scorer.as_defined, 1 - scorer.side))
     if metric := scorer.model.metric:
         candidates = candidates._replace(metric=metric.name)
     return {"candidates": candidates, "queries": queries}
@@ -65,10 +63,3 @@ def parameter_tables(trained: Trained) -> Iterator[tuple[str, tuple[int, ...], N
             absent, width = np.zeros(shape, np.float32), math.prod(shape)
             rows = np.array([held.get(key, absent) for held in by_relation]).reshape(-1, width)
             yield prefix + key, shape, NamedVectors(len(names), width, iter([names]), iter([rows]))
-
-
-def _project(scorer: Scorer, side: int, vectors: np.ndarray) -> np.ndarray:
-    """By the model's definition, with any offset last. The kernels have a layout of their own."""
-    # BLAS rounds differently for each shape of batch. In float64 that stays out of the result.
-    precise = scorer.model.project(scorer.parameters, side, vectors.astype(np.float64))
-    return np.ascontiguousarray(precise, np.float32)

@@ -28,9 +28,8 @@ def grow(
     graph = GrownGraph(trained.graph, _new_names(names, columns, place))
     grown_names = Names(graph)
     grown_names.labels, grown_names.relation_labels = names.labels, names.relation_labels
-    edges = Edges(
-        *np.unique(np.stack(grown_names.edges(heads, relations, tails, place)), axis=1).copy()
-    )
+    given = grown_names.edges(heads, relations, tails, place)
+    edges = Edges(*np.unique(np.stack(given), axis=1).copy())
     graph.set_new_edges(edges)
 
     usable, new = _anchored(graph, edges, unlearned(trained.checkpoint, graph))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from pbg_rs.storage.edges import Edges
 
 if TYPE_CHECKING:
     from pbg_rs.inference.calibration import Calibration
-
-Answer: TypeAlias = dict[str, Any]
 
 ROLES = ("head", "relation", "tail")
 
@@ -74,7 +72,7 @@ def require_k(k: int) -> None:
 
 def records(columns: Mapping[str, list[Any]]) -> list[Any]:
     """A dictionary for each row."""
-    rows: list[Answer] = [{} for _ in next(iter(columns.values()))]
+    rows: list[dict[str, Any]] = [{} for _ in next(iter(columns.values()))]
     for key, column in columns.items():
         for row, value in zip(rows, column, strict=True):
             row[key] = value

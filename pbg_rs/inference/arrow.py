@@ -17,7 +17,7 @@ class ArrowSpelling(Spelling):
         return pa.array(options, pa.string()).take(codes)
 
     def _entity_names(self, type_ids: np.ndarray, indexes: np.ndarray) -> pa.Array:
-        return self.names.arrow.take(_firsts(self.names)[type_ids] + indexes).cast(pa.string())
+        return self.names.arrow.take(self.graph.type_starts[type_ids] + indexes).cast(pa.string())
 
 
 def plain_edges(names: Names, table: pa.Table) -> Edges:
@@ -45,7 +45,7 @@ def plain_edges(names: Names, table: pa.Table) -> Edges:
 
 def _indexes(names: Names, table: pa.Table, type_ids: np.ndarray) -> np.ndarray:
     """[side, row]: the index of that name among the entities of that type, or -1."""
-    firsts, types = _firsts(names), list(names.graph.counts)
+    firsts, types = names.graph.type_starts, list(names.graph.counts)
     for its_types, role in zip(type_ids, ("head_type", "tail_type"), strict=True):
         if role in table.column_names and not names.graph.dynamic:
             spelled = np.array([*map(types.index, names.types.values()), -1])
@@ -61,8 +61,3 @@ def _indexes(names: Names, table: pa.Table, type_ids: np.ndarray) -> np.ndarray:
 
 def _places(texts: pa.ChunkedArray, among: pa.Array) -> np.ndarray:
     return pc.index_in(texts, among).fill_null(-1).to_numpy()
-
-
-def _firsts(names: Names) -> np.ndarray:
-    """Where each type starts in `names.arrow`."""
-    return np.cumsum([0, *map(names.graph.entity_count, names.graph.counts)])

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from pbg_rs.inference.blocks import map_ahead
 from pbg_rs.inference.known import Places
 from pbg_rs.inference.ranking import Ranker
-from pbg_rs.inference.trained import group_by
+from pbg_rs.inference.trained import group_by, runs
 from pbg_rs.kernels.memory import aligned_rows
 from pbg_rs.kernels.simd.lanes import LANES
 from pbg_rs.kernels.voting import add_to_members, collect_votes, count_halves
 from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.edges import ENTITY_BITS, Edges
 from pbg_rs.storage.graph import Graph
+from pbg_rs.threads import map_ahead
 
 
 class Baselines:
@@ -26,7 +26,7 @@ class Baselines:
 
     def __init__(self, graph: Graph, training: Sequence[Path]) -> None:
         self._graph = graph
-        self._firsts = np.cumsum([0, *map(graph.entity_count, graph.counts)])
+        self._firsts = graph.type_starts
         edges = Edges.concatenate(graph.stream_edges(*training))
         keys = np.concatenate([_key(edges.rel, s, edges.entities(s)) for s in (LHS, RHS)])
         order = np.argsort(keys)
@@ -46,8 +46,7 @@ class Baselines:
         for side in (LHS, RHS):
             order = np.argsort(edges.entities(1 - side))  # equal queries then share their work
             for _, places in group_by(edges.rel[order]):
-                cuts = range(LANES, len(places), LANES)
-                batches += [(side, batch) for batch in np.split(order[places], cuts)]
+                batches += [(side, batch) for batch in runs(order[places], LANES)]
         halves = np.empty((2, 2, edges.size))
         counts = map_ahead(lambda batch: self._count(ranker, *batch), batches)
         for (side, places), count in zip(batches, counts, strict=True):

@@ -1,8 +1,6 @@
 """The stream of score blocks that ranking and prediction consume."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +10,7 @@ from pbg_rs.inference.trained import Trained, group_by, runs
 from pbg_rs.kernels.memory import aligned_rows
 from pbg_rs.machine import usable_cores
 from pbg_rs.storage.edges import Edges
+from pbg_rs.threads import map_ahead
 
 BLOCK_FLOATS = 2**19  # of candidates' vectors, and of scores
 _MERGED_QUERIES = 1024  # few enough that every core gets some
@@ -130,19 +129,6 @@ def _candidates(
         chosen = runs(only[entity_type], 16 * block_size)
         pieces = ((some, trained.checkpoint.vectors(entity_type, some)) for some in chosen)
     for indexes, vectors in pieces:
-        for start in range(0, len(indexes), block_size):
-            trained.require_finite(block := vectors[start : start + block_size])
-            yield indexes[start : start + block_size], block
-
-
-def map_ahead(function: Callable[..., Summary], tasks: Iterable[object]) -> Iterator[Summary]:
-    """Executor.map, but with only a few tasks and results alive at a time."""
-    workers = usable_cores()
-    pending: deque[Future[Summary]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for task in tasks:
-            pending.append(pool.submit(function, task))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        for some, block in zip(runs(indexes, block_size), runs(vectors, block_size), strict=True):
+            trained.require_finite(block)
+            yield some, block

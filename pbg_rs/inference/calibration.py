@@ -131,10 +131,8 @@ def _regress(examples: Examples, prior: np.ndarray) -> np.ndarray:
     curves, lowest, reach = prior, loss(prior), np.ones(prior.shape[1])
     for _ in range(100):
         probabilities = _sigmoid(log_odds(curves))
-        errors, bends = (
-            weights * (probabilities - truths),
-            weights * probabilities * (1 - probabilities),
-        )
+        errors = weights * (probabilities - truths)
+        bends = weights * probabilities * (1 - probabilities)
         d_slope, d_intercept = [sums(errors * scores), sums(errors)] + _PRIOR * (curves - prior)
         a, b, c = sums(bends * scores**2) + _PRIOR, sums(bends * scores), sums(bends) + _PRIOR
         slope_step = np.minimum((c * d_slope - b * d_intercept) / (a * c - b * b), curves[0])

@@ -23,16 +23,13 @@ class Corrupter:
     def __init__(self, graph: Graph, folders: Sequence[Path], more: Sequence[Edges]) -> None:
         """The edges in `folders` and in `more` are the true ones."""
         self._graph, self._folders, self._more = graph, folders, more
-        self._sizes = np.array([graph.entity_count(name) for name in graph.counts])[graph.type_ids]
+        self._sizes = np.diff(graph.type_starts)[graph.type_ids]
         self._shares = np.ones((2, len(graph.relations)))  # of the entities that are kept
         self._seen = [self._seen_at(side) for side in (LHS, RHS)]
 
     def entities(self, relation: int, side: int) -> tuple[np.ndarray, float]:
         """Those seen at that end of a relation, or a sample of them; and how many there are."""
-        bounds = np.searchsorted(
-            self._seen[side], np.array([relation, relation + 1]) << ENTITY_BITS
-        )
-        kept = self._seen[side][slice(*bounds)] & ENTITY_MASK
+        kept = self._seen[side][slice(*self._span(relation, side))] & ENTITY_MASK
         return kept, len(kept) / self._shares[side, relation]
 
     def corrupt(self, edges: Edges, rng: np.random.Generator) -> Edges:
@@ -64,9 +61,11 @@ class Corrupter:
     ) -> np.ndarray:
         if not is_plausible:
             return rng.integers(self._sizes[side][rel])
-        seen = self._seen[side]
-        first, stop = (np.searchsorted(seen, r << ENTITY_BITS) for r in (rel, rel + 1))
-        return seen[rng.integers(first, stop)] & ENTITY_MASK
+        return self._seen[side][rng.integers(*self._span(rel, side))] & ENTITY_MASK
+
+    def _span(self, rel: int | np.ndarray, side: int) -> np.ndarray:
+        """Where a relation's keys start and stop among those that were seen."""
+        return np.searchsorted(self._seen[side], np.array([rel, rel + 1]) << ENTITY_BITS)
 
     def _true_edges(self) -> Iterator[Edges]:
         return itertools.chain(self._graph.stream_edges(*self._folders), self._more)

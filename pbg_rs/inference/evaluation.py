@@ -62,7 +62,7 @@ class Evaluation:
             training = trained.checkpoint.training_folders
             self.edges = leave_out_trained(graph, self._drawn, training, scope.split)
         splits = [scope.split] * (scope.given is None)
-        self._known = known_folders(trained, [*splits, *scope.also_known])
+        self._known = _filtering_folders(trained, [*splits, *scope.also_known])
         self._ranker = Ranker(graph, self.edges, self._known.values(), scope.given)
         self._estimator = Estimator(self.edges, scope.k)
         if scope.baselines and not trained.checkpoint.training_folders:
@@ -128,7 +128,7 @@ class Evaluation:
                 f"{folder} was trained on {is_seen.sum():,} of these {edges.size:,} edges, so the "
                 "comparison would flatter it. Give --split edges that no model was trained on."
             )
-        known = known_folders(other, self._scope.also_known).values()
+        known = _filtering_folders(other, self._scope.also_known).values()
         return other, Ranker(
             other.graph, edges, known, edges if given is None else translate(given)
         )
@@ -171,7 +171,7 @@ class Evaluation:
         }
 
 
-def known_folders(trained: Trained, more: Sequence[str]) -> dict[str, Path]:
+def _filtering_folders(trained: Trained, more: Sequence[str]) -> dict[str, Path]:
     """The checkpoint's folders of true edges, and these splits or folders, each once."""
     known = dict(trained.checkpoint.edge_folders)
     for name in more:

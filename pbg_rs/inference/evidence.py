@@ -1,7 +1,6 @@
 """Why a triple: the training edges that are most like it."""
 
 import heapq
-import itertools
 from pathlib import Path
 
 import numpy as np
@@ -71,17 +70,16 @@ def _edges_around(graph: Graph, folders: list[Path], triple: Edges) -> Edges:
     head, tail = triple.lhs[0], triple.rhs[0]
     homes = []  # [end, side]: the bucket rows or columns in which that end can stand
     for kind, index in zip(graph.relations[triple.rel[0]].types, (head, tail), strict=True):
-        part = np.searchsorted(graph.offsets[kind], index, side="right") - 1
+        part = graph.partition_of(kind, index)
         homes.append(
             [{b for b in graph.buckets if graph.partition_in(b, s, kind) == part} for s in (0, 1)]
         )
     buckets = homes[LHS][LHS] | homes[RHS][RHS] | (homes[LHS][RHS] & homes[RHS][LHS])
     pieces = []
-    for folder, bucket in itertools.product(folders, sorted(buckets)):
-        for piece in graph.bucket_pieces(folder, bucket):
-            lhs, _, rhs = edges = graph.by_index(bucket, piece)
-            is_near = (lhs == head) | (rhs == tail) | ((lhs == tail) & (rhs == head))
-            pieces.append(edges.take(np.flatnonzero(is_near)))
+    for edges in graph.stream_pieces(folders, sorted(buckets)):
+        lhs, _, rhs = edges
+        is_near = (lhs == head) | (rhs == tail) | ((lhs == tail) & (rhs == head))
+        pieces.append(edges.take(np.flatnonzero(is_near)))
     return Edges.concatenate(pieces)
 
 

@@ -19,12 +19,9 @@ class KnownAnswers(NamedTuple):
     spans: np.ndarray  # [query]: start and stop in `entities`
     entities: np.ndarray  # distinct and ascending within a span
 
-    def of(self, query: int) -> np.ndarray:
-        return self.entities[slice(*self.spans[query])]
-
     def pairs(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each answer to these queries, after the place of its query among them."""
-        return _gather(self.entities, *self.spans[queries].T)
+        return in_spans(self.entities, *self.spans[queries].T)
 
 
 class Places:
@@ -41,12 +38,13 @@ class Places:
 
     def __call__(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each place of these numbers, after the place of its number among them."""
-        return _gather(self._places, self._bounds[numbers], self._bounds[numbers + 1])
+        return in_spans(self._places, self._bounds[numbers], self._bounds[numbers + 1])
 
 
-def _gather(
+def in_spans(
     values: np.ndarray, starts: np.ndarray, stops: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The values in each span, after the number of their span."""
     spans = np.repeat(np.arange(len(starts)), stops - starts)
     return spans, values[np.arange(len(spans)) + (stops - np.cumsum(stops - starts))[spans]]
 
@@ -101,9 +99,9 @@ def _find_answers(
 def _partitions_of(graph: Graph, queries: Edges, side: int) -> set[int]:
     """The bucket rows or columns that can hold edges at the queries' entities."""
     partitions: set[int] = set()
-    for type_id, offsets in enumerate(graph.offsets.values()):
+    for type_id, (kind, counts) in enumerate(graph.counts.items()):
         indexes = queries.entities(side)[graph.type_ids[side][queries.rel] == type_id]
-        if len(indexes) and len(offsets) == 2:
+        if len(indexes) and len(counts) == 1:
             return {bucket[side] for bucket in graph.buckets}
-        partitions.update((np.searchsorted(offsets, indexes, side="right") - 1).tolist())
+        partitions.update(graph.partition_of(kind, indexes).tolist())
     return partitions

@@ -231,7 +231,7 @@ class Names:
     def of(self, entity_type: str, indexes: np.ndarray) -> np.ndarray:
         """The names of the entities with these indexes, as an array of objects."""
         offsets, names = self.graph.offsets[entity_type], np.empty(len(indexes), object)
-        for part, rows in group_by(np.searchsorted(offsets, indexes, side="right") - 1):
+        for part, rows in group_by(self.graph.partition_of(entity_type, indexes)):
             held = self._read(entity_type, part)
             names[rows] = [held[place] for place in (indexes[rows] - offsets[part]).tolist()]
         return names

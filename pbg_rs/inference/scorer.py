@@ -47,6 +47,12 @@ class Scorer:
         """[query, each], where every query has the next `each` candidates to itself."""
         return self._score(queries, candidates, each, step=each)
 
+    def as_defined(self, side: int, entities: np.ndarray) -> np.ndarray:
+        """The model's own projections, with any offset last. The kernels' have another layout."""
+        # BLAS rounds differently for each shape of block. In float64 that stays out of the result.
+        precise = self.model.project(self.parameters, side, entities.astype(np.float64))
+        return np.ascontiguousarray(precise, np.float32)
+
     @property
     def _has_fused_metric(self) -> bool:
         return self.model.metric is not None and self.model.metric.fused_class is not None
@@ -56,9 +62,7 @@ class Scorer:
             rows = aligned_rows(len(entities), fused.width, zeroed=False)
             project_rows(fused, self._packed, side, _read_only(entities), rows)
             return Projected(rows)
-        # BLAS rounds differently for each shape of block. In float64 that stays out of the result.
-        precise = self.model.project(self.parameters, side, entities.astype(np.float64))
-        projected = precise.astype(np.float32)
+        projected = self.as_defined(side, entities)
         if not self._has_fused_metric:
             return Projected(projected)
         vectors, offsets = self.model.split_offset(projected)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pbg_rs.inference.blocks import Block
-from pbg_rs.inference.known import KnownAnswers
+from pbg_rs.inference.known import KnownAnswers, in_spans
 from pbg_rs.inference.names import Names
 from pbg_rs.inference.trained import group_by
+from pbg_rs.storage.edges import ENTITY_BITS
 from pbg_rs.storage.untrained import Untrained
 
-_SLOT_SHIFT = 40
 _WORST = np.finfo(np.float32).min  # above the -inf that hides a candidate
 
 
@@ -48,7 +48,7 @@ class Excluded:
         # Numbering the spans makes one sorted array of them, which one search serves.
         is_start = np.zeros(len(self.known.entities) + 1, bool)
         is_start[self.known.spans[:, 0]] = True
-        slots = np.cumsum(is_start) << _SLOT_SHIFT
+        slots = np.cumsum(is_start) << ENTITY_BITS
         self._keys = slots[:-1] | self.known.entities
         starts, stops = self.known.spans.T
         self._slots = np.where(starts < stops, slots[starts], 0)
@@ -71,9 +71,8 @@ class Excluded:
         def hide(rows: np.ndarray | None, entities: np.ndarray) -> None:
             columns = np.searchsorted(block.candidates, entities)
             is_there = block.candidates[columns] == entities  # a shortlist has gaps
-            block.scores[
-                slice(None) if rows is None else rows[is_there], columns[is_there]
-            ] = -np.inf
+            queries = slice(None) if rows is None else rows[is_there]
+            block.scores[queries, columns[is_there]] = -np.inf
 
         untrained = self._untrained[self.type_ids[block.queries[0]]]  # all have one type
         hide(None, untrained[slice(*np.searchsorted(untrained, [first, last + 1]))])
@@ -81,8 +80,7 @@ class Excluded:
         (rows,) = np.nonzero((own >= first) & (own <= last))
         hide(rows, own[rows])
         starts, stops = np.searchsorted(self._keys, [slots + first, slots + last + 1])
-        rows = np.repeat(np.arange(len(slots)), stops - starts)
-        hide(rows, self.known.entities[starts[rows] + places_in_runs(rows)])
+        hide(*in_spans(self.known.entities, starts, stops))
 
 
 class TopK:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
 from pbg_rs.ingest import formats, roles
-from pbg_rs.ingest.batches import Batch, in_threads, replace_column
+from pbg_rs.ingest.batches import Batch, gathered, in_threads, replace_column
 from pbg_rs.ingest.columns import EDGES, END_TYPES, ENDS, NO_COLUMN, TRIPLE
 from pbg_rs.ingest.formats import openke
 from pbg_rs.ingest.options import ReadOptions
@@ -180,7 +180,8 @@ def _load(
         return batch.drop_columns("line")
 
     samples, step = list[pa.Table](), 1
-    for rows in in_threads(store, _gather(in_threads(shrink, batches)), most=1):
+    tables = gathered(in_threads(shrink, batches), _INSERT_BYTES, lambda batch: batch.nbytes)
+    for rows in in_threads(store, tables, most=1):
         sample = pa.concat_tables([*samples, _thin(rows.select(source.positions), step)])
         thinning = 1 + len(sample) // _SAMPLE_ROWS
         samples, step = [_thin(sample, thinning)], step * thinning
@@ -193,17 +194,6 @@ def _thin(rows: pa.Table, step: int) -> pa.Table:
     batches = [batch.take(np.arange(0, len(batch), step)) for batch in rows.to_batches()]
     plain = pa.schema((f.name, getattr(f.type, "value_type", f.type)) for f in rows.schema)
     return pa.Table.from_batches(batches, rows.schema).cast(plain).combine_chunks()
-
-
-def _gather(batches: Iterable[Batch]) -> Iterator[pa.Table]:
-    held, size = [], 0
-    for batch in batches:
-        held.append(batch)
-        if (size := size + batch.nbytes) > _INSERT_BYTES:
-            yield pa.Table.from_batches(held)
-            held, size = [], 0
-    if held:
-        yield pa.Table.from_batches(held)
 
 
 def _encode_relations(db: duckdb.DuckDBPyConnection, names: pa.ChunkedArray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Reading the tables that users hand to commands: triples, queries, labels, texts and types."""
 
-import math
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 
 from pbg_rs.errors import UserError
 from pbg_rs.ingest import formats
-from pbg_rs.ingest.batches import Batch
+from pbg_rs.ingest.batches import gathered
 from pbg_rs.ingest.columns import END_TYPES, ENDS, Schema, holds_more_of, key_of
 from pbg_rs.ingest.options import ReadOptions
 from pbg_rs.ingest.source import Source
@@ -43,8 +42,8 @@ class FileRows:
     def take(self, rows: np.ndarray) -> "FileRows":
         return FileRows(self.source, self.table.take(rows))
 
-    def with_column(self, role: str, column: pa.Array) -> "FileRows":
-        return FileRows(self.source, self.table.append_column(role, column))
+    def with_constant(self, role: str, text: str) -> "FileRows":
+        return FileRows(self.source, self.table.append_column(role, pa.repeat(text, len(self))))
 
     def heading_key(self, role: str) -> str:
         """`film` if the role's column is headed film_id or filmId; otherwise empty."""
@@ -53,12 +52,6 @@ class FileRows:
     def place(self, row: int) -> str:
         """`file:line`, to start a message about a row."""
         return self.source.place(self.table["line"][row].as_py())
-
-
-def read_table(item: Any, roles: Sequence[str], **options: Any) -> FileRows:
-    """All the rows of `stream_table` at once."""
-    [rows] = stream_table(item, roles, math.inf, **options)
-    return rows
 
 
 def stream_table(
@@ -99,7 +92,7 @@ def stream_table(
     batches = formats.read(source, Path(item) if is_file else item)
     if is_file and not shares_flags:
         formats.refuse_unused_flags(options.flags, [source])
-    for number, table in enumerate(_gathered(batches, rows_at_once)):
+    for number, table in enumerate(gathered(batches, rows_at_once)):
         if number == 0 and last == "entity" and source.is_text and options.header is None:
             first = table[last][0].as_py()  # such as userId, alone on its line
             table = table[1:] if key_of(first) and not find_names([first]) else table
@@ -115,17 +108,6 @@ def stream_table(
             if not pc.sum(pc.binary_length(found[role])).as_py():
                 del found[role]
         yield FileRows(source, pa.table({**found, "line": table["line"]}))
-
-
-def _gathered(batches: Iterator[Batch], rows: float) -> Iterator[pa.Table]:
-    held: list[Batch] = []
-    for batch in batches:
-        held.append(batch)
-        if sum(map(len, held)) >= rows:
-            yield pa.Table.from_batches(held)
-            held = []
-    if held:
-        yield pa.Table.from_batches(held)
 
 
 def _by_role(columns: Sequence[str | int], schema: Schema) -> dict[str, str]:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pbg_rs.inference.blocks import BLOCK_FLOATS, Group, map_ahead
+from pbg_rs.inference.blocks import BLOCK_FLOATS, Group
 from pbg_rs.inference.top import Excluded, Found
 from pbg_rs.inference.trained import Trained, group_by, runs
 from pbg_rs.search.shortlists import Effort, Shortlister
+from pbg_rs.threads import map_ahead
 
 _PROPOSALS_AT_ONCE = 2**21
 _MOST_DOUBLINGS = 4

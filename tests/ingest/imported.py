@@ -1,11 +1,13 @@
 """Sample edges, and an import read back through the readers that training uses."""
 
+import math
 import random
 import runpy
 
 import h5py
 import pyarrow as pa
 
+from pbg_rs.ingest.tables import stream_table
 from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.graph import Graph
 
@@ -64,3 +66,8 @@ class Imported:
             for lhs, rel, rhs in zip(*edges, strict=True):
                 name, types = self.graph.relations[rel]
                 yield names[types[LHS]][lhs], name, names[types[RHS]][rhs]
+
+
+def read_table(item, roles, **options):
+    [rows] = stream_table(item, roles, math.inf, **options)
+    return rows

@@ -9,12 +9,11 @@ import random
 
 import pyarrow as pa
 import pytest
-from ingest.imported import EDGES, random_edges, text
+from ingest.imported import EDGES, random_edges, read_table, text
 
 from pbg_rs.errors import UserError
 from pbg_rs.ingest.formats import text as text_format
 from pbg_rs.ingest.formats.text import MAX_LINE, MAX_PREAMBLE
-from pbg_rs.ingest.tables import read_table
 
 TRIPLE = ["head", "relation", "tail"]
 TSV = text(EDGES).encode()

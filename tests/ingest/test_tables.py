@@ -2,10 +2,9 @@ import gzip
 
 import pyarrow.parquet as pq
 import pytest
-from ingest.imported import EDGES, table, text
+from ingest.imported import EDGES, read_table, table, text
 
 from pbg_rs.errors import UserError
-from pbg_rs.ingest.tables import read_table
 
 TRIPLE = ["head", "relation", "tail"]
 

@@ -1,0 +1,25 @@
+"""Work that is shared among threads, and whose results are wanted in order."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from pbg_rs.machine import usable_cores
+
+Result = TypeVar("Result")
+
+
+def map_ahead(
+    work: Callable[..., Result], items: Iterable, most_threads: int | None = None, ahead: int = 2
+) -> Iterator[Result]:
+    """Executor.map, but only `ahead` items for each thread are taken before the caller asks."""
+    cores, pending = usable_cores(), deque[Future[Result]]()
+    threads = min(cores, most_threads or cores)
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > ahead * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
