@@ -59,7 +59,7 @@ def test_the_loss_is_its_formula(kind, name, keys):
                 pair = (ids[0, edge], entity) if side else (entity, ids[1, edge])
                 chance = 0.5 / ENTITIES + 0.3 * degrees[entity] / EDGES
                 chance += 0.2 * (entity in degrees) / len(degrees)
-                negatives.append((score(*pair), pair not in true, 3 / (n * chance)))
+                negatives.append((score(*pair), pair not in true, 1 / (n * chance)))
         expected += RELATION_WEIGHTS[1] * LOSS_FORMULAS[name](
             keys, score(*ids[:2, edge]), negatives
         )
