@@ -82,6 +82,7 @@ DATASETS = {
     ),
     "umls": Dataset(),
     "codex_s": Dataset(),
+    "human_genes": Dataset(),
     "human_genes_core5": Dataset(),
 }
 

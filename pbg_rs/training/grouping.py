@@ -43,6 +43,7 @@ class Grouping:
         """`runs[side, type]` are the candidates' rows: the first of each run, and its length."""
         objective, config = self._objective, self._objective.config
         sets = edges.rel if self._set_of is None else self._set_of[edges.rel]
+        counts = np.bincount(sets, minlength=len(self._types))
         ends = np.zeros(self._types.shape, END)
         ends["type"] = self._types
         ends["candidates"] = runs[..., 1].sum(axis=2)[(LHS, RHS), self._types]
@@ -56,20 +57,21 @@ class Grouping:
                 field = "is_reversed" if objective.layout.is_reciprocal else "lhs_share"
                 group[field] = side == LHS
             if config["num_negatives"]:
-                self._fill_own_keys(group)
+                self._fill_own_keys(group, counts)
             else:
-                counts = np.bincount(sets, minlength=len(ends))
                 self._fill_pbgs_keys(group, counts, ends["candidates"][:, side])
         counts_degrees = bool(config["observed_negatives"] or config["frequent_negatives"])
         mixed = None if self._set_of is None else sets
         arguments = edges, groups, ends, self._batch_size, counts_degrees, weights, mixed
         return make_sampler(*arguments)._replace(gaps=_gaps_between(runs))
 
-    def _fill_own_keys(self, group: np.ndarray) -> None:
+    def _fill_own_keys(self, group: np.ndarray, counts: np.ndarray) -> None:
         config = self._objective.config
         group["negatives"] = config["num_negatives"]
-        group["observed_share"] = config["observed_negatives"]
-        group["frequent_share"] = config["frequent_negatives"]
+        # More draws than there are edges would only repeat them, so those draws are uniform.
+        enough = np.minimum(counts / config["num_negatives"], 1)
+        group["observed_share"] = enough * config["observed_negatives"]
+        group["frequent_share"] = enough * config["frequent_negatives"]
         group["loop_share"] = np.equal(*self._types.T) * config["loop_negatives"]
 
     def _fill_pbgs_keys(self, group: np.ndarray, counts: np.ndarray, everyone: np.ndarray) -> None:

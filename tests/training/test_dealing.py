@@ -13,6 +13,7 @@ from pbg_rs import UserError, resources
 from pbg_rs.distributed.partitions import Files, RemotePartitionStore
 from pbg_rs.ingest import import_graph
 from pbg_rs.kernels.batches import draw_batch, max_slots
+from pbg_rs.storage.edges import Edges
 from pbg_rs.training.edge_blocks import Chunk, EdgeBlocks
 from pbg_rs.training.grouping import Grouping
 from pbg_rs.training.run import Run
@@ -110,6 +111,14 @@ def test_negatives_are_drawn_evenly_from_the_dealt_partition(partitioned_graph, 
         drawn = np.bincount(ids[side, batch.size : batch.slots[side]], minlength=len(slice_of))
         is_dealt = np.isin(slice_of, hand.lhs)
         np.testing.assert_allclose(drawn / drawn.sum(), is_dealt / is_dealt.sum(), rtol=0.3)
+
+
+def test_a_few_edges_supply_only_a_few_negatives(graph, tmp_path):
+    run = run_of(graph, tmp_path, num_negatives=40, frequent_negatives=0.5)
+    edges = Edges(np.zeros(60, int), np.repeat([0, 1], [10, 50]), np.ones(60, int))
+    runs = np.array([[[(0, 120)]]] * 2)
+    sampler = Grouping(run.objective, run.graph).sampler(edges, None, runs)
+    np.testing.assert_allclose(sampler.groups["frequent_share"][:2], [0.125, 0.5])
 
 
 def test_each_pass_deals_other_partitions(partitioned_graph, tmp_path):
