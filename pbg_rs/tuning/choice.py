@@ -23,6 +23,8 @@ _KEYS_FOR_ANY_MODEL = (
 )
 # After an epoch or two the quickest starter leads, and it is seldom the best.
 _FAIR_EPOCHS = 4
+# These still trail by a few percent at that point, in ranking, where they go on to win.
+_SLOW_STARTERS, _HEAD_START = ("complex", "distmult"), 1.05
 _USUAL_TRIAL, _LONGEST_TRIAL = 0.02, 0.2  # shares of the budget
 
 
@@ -70,7 +72,13 @@ def choose_model(task: Task, models: Sequence[str], seconds: float, deadline: fl
         raise UserError("Every model diverged. Leave out any -p that sets a rate.")
     if untried := [model for model in models if figures[model] is None]:
         logger.info("These have no figure: %s. Give more --minutes.", ", ".join(untried))
-    return max(tried, key=lambda choice: choice.value)
+    return max(tried, key=lambda choice: _promise(choice, task.metric))
+
+
+def _promise(choice: Choice, metric: str) -> float:
+    is_early = choice.settings["num_epochs"] < 2 * _FAIR_EPOCHS
+    is_behind = is_early and choice.model in _SLOW_STARTERS and metric != "accuracy"
+    return choice.value * (_HEAD_START if is_behind else 1)
 
 
 def _with_model(settings: dict[str, Any], model: str) -> dict[str, Any]:

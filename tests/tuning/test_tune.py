@@ -98,6 +98,16 @@ def test_no_model_is_judged_by_fewer_than_four_epochs(config, monkeypatch, caplo
     assert tried(["transh", "transe"], minutes=15) == ["transh"]
 
 
+@pytest.mark.parametrize(
+    ("epochs", "rival", "winner"), [(4, 0.31, "complex"), (4, 0.33, "transh"), (20, 0.31, "transh")]
+)
+def test_complex_may_trail_a_little_early_on(epochs, rival, winner, config, monkeypatch):
+    figures = iter([(0.3, 1), (rival, 1)])
+    monkeypatch.setattr("pbg_rs.tuning.choice.train_trial", lambda *_: next(figures))
+    options = {"minutes": 5, "trials": 1, "models": ["complex", "transh"]}
+    assert tune(config, [f"num_epochs={epochs}"], **options)["model"] == winner
+
+
 def test_a_search_resumes_prunes_and_keeps_what_p_fixes(config):
     tune(config, ["margin=0.7"], minutes=5, trials=3)
     before = trials_of(config)
