@@ -38,8 +38,8 @@ class Trained:
             self.require_finite(values, file.name)
 
     def require_finite(self, values: np.ndarray, what: str = "an embedding") -> None:
-        # The extremes show any NaN or infinity, and need no temporary array.
-        if values.size and not np.isfinite([values.min(), values.max()]).all():
+        # The sum of squares takes one pass and no temporary array, but it may overflow.
+        if not (np.isfinite(np.vdot(values, values)) or np.isfinite(values).all()):
             raise UserError(
                 f"{self.checkpoint.folder}: {what} has values that are not finite (NaN or "
                 "infinity), so the model's scores mean nothing. Train again with a lower lr."
@@ -78,11 +78,11 @@ class Trained:
     def side_vectors(self, edges: Edges, side: int, release: bool = True) -> np.ndarray:
         """The embedding of each edge's entity on one side."""
         types, indexes = list(self.graph.counts), edges.entities(side)
-        groups = [*group_by(self.graph.type_ids[side][edges.rel])]
-        if len(groups) == 1:  # which spares a copy
-            return self.vectors(types[groups[0][0]], indexes, release)
+        type_ids = self.graph.type_ids[side][edges.rel]
+        if edges.size and (type_ids == type_ids[0]).all():  # which spares a copy
+            return self.vectors(types[type_ids[0]], indexes, release)
         vectors = np.empty((edges.size, self.config["dimension"]), np.float32)
-        for type_id, rows in groups:
+        for type_id, rows in group_by(type_ids):
             vectors[rows] = self.vectors(types[type_id], indexes[rows], release)
         return vectors
 
