@@ -46,7 +46,8 @@ def load(checkpoint: str | os.PathLike[str]) -> "Embeddings":
     """Open a trained model.
 
     Args:
-        checkpoint: A checkpoint's folder, trained with pbg_rs or by PBG alone, or an export's.
+        checkpoint: A checkpoint's folder, trained with pbg_rs or by PBG alone; the run folder
+            that holds it as `model`; or an export's folder.
     """
     from pbg_rs.api import Embeddings
 

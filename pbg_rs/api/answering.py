@@ -84,7 +84,8 @@ class Answering(Opened):
 
         Args:
             file: Heads, relations and tails. The part to predict is `?`, empty or absent.
-            relation: That of all queries. The file then lists only their heads.
+            relation: That of all queries. The file then lists only their heads, or their tails if
+                it is headed `tail`.
             options: As for `predict`.
         """
         predictor, spelling, rows = self._predictor(**options), Spelling(self._names), []
@@ -234,9 +235,14 @@ class Answering(Opened):
         for rows in self._stream(file, rows_at_once=QUERIES_AT_ONCE, **reading):
             columns = rows.columns
             if relation is not None:
-                columns = {"head": rows["entity"], "relation": as_names(relation) * len(rows)}
-            given = (columns.get(role, [""] * len(rows)) for role in ROLES)
-            queries = [[None if text in ("", "?") else text for text in own] for own in given]
+                columns = {rows.end: rows["entity"], "relation": as_names(relation) * len(rows)}
+            given = [columns.get(role, [""] * len(rows)) for role in ROLES]
+            # Where a part is empty, that is the open one, and "?" is a name like any other.
+            marks = ["" if "" in row else "?" for row in zip(*given, strict=True)]
+            queries = [
+                [None if text == mark else text for text, mark in zip(own, marks, strict=True)]
+                for own in given
+            ]
             batches = predictor.predict(*self._with_types(rows, *queries), rows.place)
             yield dict(zip(ROLES, queries, strict=True)), batches
 

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from pbg_rs.errors import UserError
-from pbg_rs.inference.answers import ROLES
 from pbg_rs.inference.names import Column
 
 
 def is_source(value: object) -> bool:
-    """Whether it is a file or a frame, and not a list or a single column."""
+    """Whether it is a file, a frame or a list of dictionaries, whose keys head its columns."""
+    if isinstance(value, list | tuple):
+        return bool(value) and isinstance(value[0], dict)
     return isinstance(value, str | os.PathLike) or hasattr(value, "columns")
 
 
@@ -35,9 +36,9 @@ def as_names(values: Any, may_be_none: bool = False) -> list[Any]:
 
 
 def as_triples(rows: Any) -> tuple[Column, Column, Column]:
-    """The columns of a list of tuples, or of dictionaries such as `score` returns."""
-    rows = [[row.get(role) for role in ROLES] if isinstance(row, dict) else row for row in rows]
-    if any(is_one(row) or len(row) != 3 for row in rows):
+    """The columns of a list of tuples."""
+    rows = list(rows)
+    if any(is_one(row) or isinstance(row, dict) or len(row) != 3 for row in rows):
         raise UserError("Triples are a file, a frame, or a list of (head, relation, tail).")
     heads, relations, tails = (as_names([row[part] for row in rows]) for part in range(3))
     return heads, relations, tails

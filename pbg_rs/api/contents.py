@@ -70,10 +70,11 @@ class Contents(Opened):
         """A split's true edges, as an Arrow table: head, relation, tail, and any types and labels.
 
         Args:
-            split: `train`, `valid` or `test`.
+            split: `train`, `valid` or `test`. The first includes the edges of `with_entities`.
         """
-        graph, folders = self._trained.graph, self._trained.checkpoint.training_folders
-        if split != "train" or split in graph.splits or not folders:
+        graph, trained_on = self._trained.graph, self._trained.checkpoint.training_folders
+        folders = [path for path in trained_on if graph.split_name(path) not in ("valid", "test")]
+        if split != "train" or not folders:
             folders = [graph.split(split)]
         return self._table(lambda spelling: map(spelling.triples, graph.stream_edges(*folders)))
 

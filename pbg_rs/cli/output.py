@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 CheckpointArgument = Annotated[
-    Path, typer.Argument(help="A checkpoint, such as DIR/model, or an export.")
+    Path, typer.Argument(help="A checkpoint, the run folder that holds it, or an export.")
 ]
 Overrides = Annotated[
     list[str] | None, typer.Option("-p", "--param", help="A config key=value; may repeat.")

@@ -29,8 +29,10 @@ _AGAIN = "Copy or export the model again."
 
 def open_model(path: str | os.PathLike[str]) -> Checkpoint:
     folder = local_path(os.fspath(path))
-    if (folder / VERSION).exists() or not (folder / MANIFEST).exists():
+    if (folder / VERSION).exists():
         return Checkpoint(folder)
+    if not (folder / MANIFEST).exists():  # it may be a run folder, which keeps its model there
+        return Checkpoint(folder / "model" if (folder / "model" / VERSION).exists() else folder)
     manifest = read_manifest(folder / MANIFEST, _AGAIN)
     if manifest.get("kind") != "export" or "entities" not in manifest:
         raise UserError(

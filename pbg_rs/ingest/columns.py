@@ -195,8 +195,14 @@ def quote_row(fields: Sequence[str]) -> str:
     return f"[{shown}{', ...' * (len(fields) > 15)}]"
 
 
+def names_role(heading: str, role: str) -> bool:
+    return _plain(heading) in _HEADINGS[role]
+
+
 def _heads_another_role(heading: str, role: str) -> bool:
-    return (is_heading(heading) or is_attribute(heading)) and _plain(heading) not in _HEADINGS[role]
+    own = (role, *ENDS) if role == "entity" else (role,)
+    is_own = any(names_role(heading, one) for one in own)
+    return (is_heading(heading) or is_attribute(heading)) and not is_own
 
 
 def _has(column: str, fields: Sequence[str]) -> bool:

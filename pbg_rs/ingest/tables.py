@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pbg_rs.errors import UserError
 from pbg_rs.ingest import formats
 from pbg_rs.ingest.batches import gathered
-from pbg_rs.ingest.columns import END_TYPES, ENDS, Schema, holds_more_of, key_of
+from pbg_rs.ingest.columns import END_TYPES, ENDS, Schema, holds_more_of, key_of, names_role
 from pbg_rs.ingest.options import ReadOptions
 from pbg_rs.ingest.source import Source
 
@@ -48,6 +48,11 @@ class FileRows:
     def heading_key(self, role: str) -> str:
         """`film` if the role's column is headed film_id or filmId; otherwise empty."""
         return (key_of(self.source.columns[role]) or "").lower()
+
+    @property
+    def end(self) -> str:
+        """What a list of entities lists: heads, unless its heading is a word for tails."""
+        return "tail" if names_role(self.source.columns["entity"], "tail") else "head"
 
     def place(self, row: int) -> str:
         """`file:line`, to start a message about a row."""
@@ -94,8 +99,10 @@ def stream_table(
         formats.refuse_unused_flags(options.flags, [source])
     for number, table in enumerate(gathered(batches, rows_at_once)):
         if number == 0 and last == "entity" and source.is_text and options.header is None:
-            first = table[last][0].as_py()  # such as userId, alone on its line
-            table = table[1:] if key_of(first) and not find_names([first]) else table
+            first = table[last][0].as_py()  # such as userId or tail, alone on its line
+            is_heading = key_of(first) or first.lower() in ENDS
+            if is_heading and not (source.headings or find_names([first])):
+                table, source.headings = table[1:], [first]
         if source.may_have_comments:
             leading = table[source.leading_role]
             names = [*find_names(leading.filter(table["commented"]).to_pylist())]

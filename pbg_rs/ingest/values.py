@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pbg_rs.ingest.batches import Batch, replace_column
-from pbg_rs.ingest.columns import ENDS
+from pbg_rs.ingest.columns import EDGES, ENDS
 from pbg_rs.ingest.roles import LABELS, NUMBER, TRUE_LABELS
 from pbg_rs.ingest.source import Source
 
@@ -40,7 +40,8 @@ def _check_name(source: Source, batch: Batch, role: str) -> Batch:
 def _check_label(source: Source, batch: Batch) -> Batch:
     batch = replace_column(batch, "label", pc.ascii_lower(batch["label"].fill_null("")))
     bad = pc.invert(pc.is_in(batch["label"], pa.array(LABELS)))
-    fault = "is not a label, 1 or -1 (--label-column none ignores the column)"
+    way = "give --label-column none" if source.schema == EDGES else "head it weight, in a header"
+    fault = f"is not a label, 1 or -1 (to ignore the column, {way})"
     batch = source.reject(batch, bad, lambda row: f"{row['label'][:60]!r} {fault}")
     return replace_column(batch, "label", pc.is_in(batch["label"], pa.array(TRUE_LABELS)))
 

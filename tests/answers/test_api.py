@@ -61,6 +61,22 @@ def test_vectors_come_in_the_order_of_their_names(tmp_path):
         model.entities("drugs")
 
 
+def test_a_run_folder_opens_as_its_model(tmp_path):
+    checkpoint = typed_world().write(tmp_path)
+    assert pbg_rs.load(tmp_path).similar("drug1") == pbg_rs.load(checkpoint).similar("drug1")
+    with pytest.raises(UserError, match="There is no checkpoint in"):
+        pbg_rs.load(tmp_path / "graph")
+
+
+def test_values_whose_squares_overflow_are_still_finite(tmp_path):
+    world = typed_world()
+    world.entities["drug"]["drug1"][0], world.entities["drug"]["drug2"][0] = 1e30, np.inf
+    model = pbg_rs.load(world.write(tmp_path))
+    assert model.vectors("drug1")[0] == np.float32(1e30)
+    with pytest.raises(UserError, match="not finite"):
+        model.vectors("drug2")
+
+
 def run_example(name, folder, monkeypatch):
     assert len((EXAMPLES / name).read_text().splitlines()) < 25
     monkeypatch.chdir(folder)

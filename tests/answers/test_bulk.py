@@ -16,7 +16,9 @@ from pbg_rs import UserError
 from pbg_rs.api import scoring
 from pbg_rs.cli import app
 from pbg_rs.inference import queries
+from pbg_rs.inference.calibration import Calibration
 from pbg_rs.ingest.formats import columnar
+from pbg_rs.sides import LHS, RHS
 
 ROLES = ("head", "relation", "tail")
 
@@ -218,3 +220,40 @@ def test_a_list_of_heads_shares_one_relation(checkpoint, model, tmp_path, conten
     (tmp_path / "heads").write_text(content)
     rows = run("predict", checkpoint, "--queries", tmp_path / "heads", "--relation", "r0")
     assert [row["answers"] for row in rows] == model.predict(["e1", "e2"], "r0")
+
+
+@pytest.mark.parametrize("role", ["head", "tail"])
+def test_a_list_may_be_headed_as_heads_or_as_tails(model, tmp_path, role):
+    names, file = ["e1", "e2"], write_rows(tmp_path / "list.csv", [(role,), ("e1",), ("e2",)])
+    for source in (file, pa.table({role: names})):
+        rows = model.predict_file(source, relation="r0")
+        assert [row["answers"] for row in rows] == model.predict(relation="r0", **{role: names})
+        assert model.predict("e3", "r0", among=source) == model.predict("e3", "r0", among=names)
+
+
+def test_an_entity_that_is_called_a_question_mark_is_asked_about(tmp_path):
+    model = pbg_rs.load(random_world(names={"all": ["?", *"abcdefgh"]}, edges=30).write(tmp_path))
+    first, *_ = model.predict_file(model.all_heads("r0"))
+    assert (first["head"], first["tail"]) == ("?", None)
+    assert first["answers"] == model.predict("?", "r0") != []
+
+
+def test_the_types_in_dictionaries_decide_among_namesakes(typed):
+    row = {"head": "7", "relation": "treats", "tail": "illness1", "tail_type": "illness"}
+    for kind in ("drug", "gene"):
+        expected = typed.score([(f"{kind}:7", "treats", "illness1")])
+        assert typed.score([row | {"head_type": kind}]) == expected
+
+
+def test_a_reciprocal_models_heads_have_the_probabilities_of_their_own_scores(
+    partitioned_graph, tmp_path
+):
+    keys = {"operator": "transe", "reciprocal": True, "fused": False, "num_epochs": 3}
+    model = pbg_rs.load(train(settings(partitioned_graph, tmp_path, **keys)))
+    heads = model.predict_table(None, "r0", "e1", probabilities=True)
+    scores = heads["score"].to_numpy()
+    assert not np.allclose(scores, model.score_table(heads)["score"])
+    relations = np.full(len(heads), model.relations().index("r0"))
+    for side in (LHS, RHS):
+        chances = Calibration(model._trained).probabilities(relations, scores, side)
+        assert np.allclose(heads["probability"], chances) == (side == LHS)

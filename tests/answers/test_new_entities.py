@@ -84,6 +84,24 @@ def test_the_new_edges_are_known_and_are_evidence(checkpoint, added):
     assert model.evaluate()["protocol"]["edges"] == len(OLD_EDGES) // 10
 
 
+def test_the_training_edges_include_the_new_ones(checkpoint, tmp_path):
+    model = pbg_rs.load(checkpoint)
+    grown = model.with_entities(ADDED)
+    grown.export(tmp_path / "grown", with_edges=True)
+    old = [tuple(row.values()) for row in model.edges().to_pylist()]
+    for one in (grown, pbg_rs.load(tmp_path / "grown")):
+        assert sorted(tuple(row.values()) for row in one.edges().to_pylist()) == sorted(old + ADDED)
+        assert len(one.edges("test")) == len(model.edges("test"))
+
+
+def test_the_advice_about_a_column_of_numbers_works(checkpoint, tmp_path):
+    model, rated = pbg_rs.load(checkpoint), [(*edge, "4") for edge in ADDED]
+    with pytest.raises(UserError, match="to ignore the column, head it weight"):
+        model.with_entities(write_rows(tmp_path / "bare.tsv", rated))
+    headed = write_rows(tmp_path / "headed.tsv", [("head", "relation", "tail", "weight"), *rated])
+    assert model.with_entities(headed).score(HELD_OUT) == model.with_entities(ADDED).score(HELD_OUT)
+
+
 def test_the_order_and_repeats_of_rows_change_nothing(checkpoint, tmp_path, added):
     model, shuffled = pbg_rs.load(checkpoint), write_rows(tmp_path / "again.tsv", ADDED[::-1] * 2)
     scores = model.with_entities(added).score(HELD_OUT)

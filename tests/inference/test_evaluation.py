@@ -213,8 +213,6 @@ def test_sampling_is_labelled_and_seeded(run):
 
 
 def test_mistakes_are_named(run):
-    with pytest.raises(UserError, match=r"Did you mean .*model"):
-        pbg_rs.load(run)
     with pytest.raises(UserError, match="Did you mean 'valid'"):
         pbg_rs.load(run / "model").evaluate("vlid")
     with pytest.raises(UserError, match="Did you mean 'owns'"):
