@@ -6,7 +6,7 @@ from pathlib import Path
 from measuring import as_overrides, run
 
 import pbg_rs
-from reproduction.lab import VALID_EDGES, Lab, Rows, fresh_checkpoint
+from reproduction.lab import Lab, Rows, fresh_checkpoint
 from reproduction.recipes import imported
 
 EPOCHS = {"fb15k237": 20, "human_genes_core5": 6}
@@ -36,4 +36,4 @@ def partitions(lab: Lab) -> Rows:
 def _mrr(config: Path, ranks: int, keys: dict) -> float:
     keys = {**keys, "workers": 1, "validate_every": None, "checkpoint_path": fresh_checkpoint()}
     run(Path.cwd(), "pbg-rs", "launch", config, "--machines", ranks, "-p", *as_overrides(keys))
-    return pbg_rs.load("checkpoint").evaluate("valid", sample=VALID_EDGES)["filtered"]["mrr"]
+    return pbg_rs.load("checkpoint").evaluate("valid")["filtered"]["mrr"]
