@@ -7,14 +7,31 @@ import numpy as np
 
 from pbg_rs.inference.known import Places
 from pbg_rs.inference.ranking import Ranker
-from pbg_rs.inference.trained import group_by, runs
+from pbg_rs.inference.trained import Trained, group_by, runs
 from pbg_rs.kernels.memory import aligned_rows
 from pbg_rs.kernels.simd.lanes import LANES
 from pbg_rs.kernels.voting import add_to_members, collect_votes, count_halves
+from pbg_rs.machine import format_bytes, usable_cores, usable_memory
 from pbg_rs.sides import LHS, RHS
 from pbg_rs.storage.edges import ENTITY_BITS, Edges
 from pbg_rs.storage.graph import Graph
 from pbg_rs.threads import map_ahead
+
+_BYTES_PER_EDGE, _BYTES_PER_ENTITY = 140, 4 * LANES + 16  # the second for each thread
+
+
+def why_no_baselines(trained: Trained) -> str | None:
+    graph, training = trained.graph, trained.checkpoint.training_folders
+    if not training:
+        return "Baselines need the training edges. Export with --with-edges."
+    needed = _BYTES_PER_EDGE * sum(map(graph.edge_count, training))
+    needed += _BYTES_PER_ENTITY * graph.entity_total * usable_cores()
+    if needed > (free := usable_memory()):
+        return (
+            f"Baselines hold the training edges in about {format_bytes(needed)} of memory, and "
+            f"{format_bytes(free)} is free."
+        )
+    return None
 
 
 class Baselines:

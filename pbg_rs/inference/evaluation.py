@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pbg_rs.errors import UserError
-from pbg_rs.inference.baselines import Baselines
+from pbg_rs.inference.baselines import Baselines, why_no_baselines
 from pbg_rs.inference.estimates import Estimator
 from pbg_rs.inference.known import are_edges
 from pbg_rs.inference.ranking import FILTERED, RAW, Ranker, metrics, metrics_by
@@ -65,8 +65,8 @@ class Evaluation:
         self._known = _filtering_folders(trained, [*splits, *scope.also_known])
         self._ranker = Ranker(graph, self.edges, self._known.values(), scope.given)
         self._estimator = Estimator(self.edges, scope.k)
-        if scope.baselines and not trained.checkpoint.training_folders:
-            raise UserError("Baselines need the training edges. Export with --with-edges.")
+        if scope.baselines and (reason := why_no_baselines(trained)):
+            raise UserError(reason)
 
     @cached_property
     def _all_ranks(self) -> np.ndarray:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pbg_rs.errors import UserError
+from pbg_rs.inference.baselines import why_no_baselines
 from pbg_rs.inference.calibration import Calibration
 from pbg_rs.inference.classification import classify, read_labelled
 from pbg_rs.inference.evaluation import Evaluation, Scope
@@ -65,6 +66,8 @@ def examine(trained: Trained, scope: Scope, base_rate: float | None) -> Findings
             "folder of PBG edge files."
         )
     else:
+        if scope.baselines and (reason := why_no_baselines(trained)):
+            found.left_out["baselines"], scope = reason, replace(scope, baselines=False)
         found.evaluation = Evaluation(trained, replace(scope, split=split)).figures()
 
     found.pairs = _pairs(trained, scope, "valid" if "valid" in held_out else split)

@@ -278,3 +278,13 @@ def test_a_missing_extra_is_named(model, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(UserError, match=r"\[report\]"):
         report(model, tmp_path)
+
+
+def test_baselines_that_do_not_fit_are_left_out_of_a_report(graph, tmp_path, monkeypatch):
+    model = pbg_rs.load(train(settings(graph, tmp_path / "model")))
+    monkeypatch.setattr("pbg_rs.inference.baselines.usable_memory", lambda: 1000)
+    figures = model.report(tmp_path / "report.html")
+    assert "baselines" not in figures["link_prediction"]
+    assert "1 kB is free" in (tmp_path / "report.html").read_text()
+    with pytest.raises(UserError, match="1 kB is free"):
+        model.evaluate(baselines=True)
