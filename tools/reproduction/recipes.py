@@ -13,6 +13,11 @@ from reproduction.lab import Lab, Rows
 
 RANKED = ("mrr", "hits@1", "hits@10")
 GRAPHS = ("codex_s", "wn18rr", "fb15k237", "fb15k", "human_genes_core5", "generated")
+_DEFAULTS_TRIED_ON = {
+    "transh": GRAPHS,
+    "complex": GRAPHS[:3],
+    "manifolde_hyperplane": ("codex_s", "fb15k"),
+}
 DIMENSIONS = (32, 100, 400)
 
 
@@ -27,9 +32,8 @@ def configs(lab: Lab) -> Rows:
 def defaults(lab: Lab) -> Rows:
     yield "Model", *GRAPHS
     for name in model_names():
-        graphs = GRAPHS[: {"transh": None, "complex": 3}.get(name, 1)]  # a large one takes minutes
-        figures = [_mrr(lab, graph, name) for graph in graphs]
-        yield f"`{name}`", *figures, *[""] * (len(GRAPHS) - len(graphs))
+        graphs = _DEFAULTS_TRIED_ON.get(name, GRAPHS[:1])  # a large one takes minutes
+        yield f"`{name}`", *(_mrr(lab, graph, name) if graph in graphs else "" for graph in GRAPHS)
 
 
 def dimensions(lab: Lab) -> Rows:
