@@ -1,7 +1,10 @@
 """The processes of a run, and how each joins the others."""
 
 import datetime
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 import torch
@@ -50,7 +53,7 @@ class World(NamedTuple):
         torch.serialization.add_safe_globals([Bucket, BucketStats, Stats])
         size = self.ranks.world_size
         store = self.meeting_point.open_store(size, rank, _UNLIMITED)
-        with self.meeting_point.using_interface():
+        with self.meeting_point.using_interface(), _starting_patient_threads():
             hook = sys.excepthook
             td.init_process_group(
                 "gloo", store=store, timeout=_UNLIMITED, world_size=size, rank=rank
@@ -60,3 +63,15 @@ class World(NamedTuple):
                 td.new_group(self.ranks.trainers, _UNLIMITED),
                 td.new_group(self.commands, datetime.timedelta(seconds=self.timeout)),
             )
+
+
+@contextmanager
+def _starting_patient_threads() -> Iterator[None]:
+    """Threads that start meanwhile do not interrupt another when they wake. Gloo's would interrupt
+    the sender that holds its lock, and spin on that lock for milliseconds."""
+    with ExitStack() as restore:
+        with suppress(AttributeError, OSError):  # only Linux has this policy
+            before = os.sched_getscheduler(0), os.sched_getparam(0)
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            restore.callback(os.sched_setscheduler, 0, *before)
+        yield
