@@ -168,7 +168,8 @@ class TestHoldout:
 def test_the_partition_count_follows_memory():
     freebase = [EntityType("", "all", 86_000_000)]
     counts = [choose_partitions(freebase, 338_000_000, 100, gb * 10**9) for gb in (256, 32, 8)]
-    assert counts == [1, 4, 14]
+    # Two fifths of 34.7 GB of vectors, and 4/25 of the edges, fit in 70% of 32 GB.
+    assert counts == [1, 5, 15]
     with pytest.raises(UserError, match="--partitions"):
         choose_partitions(freebase, 338_000_000, 4000, 10**9)
 

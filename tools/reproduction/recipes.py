@@ -18,12 +18,13 @@ _DEFAULTS_TRIED_ON = {
     "complex": GRAPHS[:3],
     "manifolde_hyperplane": ("codex_s", "fb15k"),
 }
+_AT_SCALE = ("freebase_transh_rs", "human_genes_complex")
 DIMENSIONS = (32, 100, 400)
 
 
 def configs(lab: Lab) -> Rows:
     yield "Config", "Seconds", "MRR", "Hits@1", "Hits@10", "Accuracy"
-    for config in sorted(CONFIGS.glob("*.py")):
+    for config in sorted(c for c in CONFIGS.glob("*.py") if c.stem not in _AT_SCALE):
         ours = lab.timed_figures(config)
         ranked = (ours.get("filtered", {}).get(key, "") for key in RANKED)
         yield f"`{config.name}`", round(ours["seconds"]), *ranked, ours["accuracy"]
