@@ -22,5 +22,5 @@ def get_torchbiggraph_config():
         batch_size=256,
         lr=0.3,
         anneal=1,
-        num_epochs=20,
+        num_epochs=14,
     )
