@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import inspect
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -18,6 +19,8 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import cpu_target
 from numba.extending import overload_method, register_jitable
+
+logger = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
@@ -148,13 +151,21 @@ class _ForgivingCache(FunctionCache):
         except Exception:  # unpickling damaged bytes can raise anything
             with suppress(OSError):
                 self.flush()
-            return None
+            loaded = None
         # The index takes no lock, so two writers can give one file name to different code.
-        return loaded if loaded and loaded.signature.args == tuple(sig) else None
+        if loaded and loaded.signature.args == tuple(sig):
+            return loaded
+        _explain_the_wait()
+        return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(Exception):  # it reads the index first
             super().save_overload(sig, data)
+
+
+@functools.cache
+def _explain_the_wait() -> None:
+    logger.info("Compiling kernels, which takes some seconds. Later runs will reuse them.")
 
 
 def _digest(constant: Any, classes: tuple[type, ...]) -> str:
