@@ -1,7 +1,8 @@
 """The answers to some queries that the graph already holds."""
 
+import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from pbg_rs.storage.edges import ENTITY_BITS, ENTITY_MASK, Edges
 from pbg_rs.storage.graph import Graph
 
 _SIEVE_SIZE = 2**22 - 3  # a prime
+_MOST_RELATIONS_HELD, _MOST_EDGES_HELD = 8, 2**23  # 64 MB for each
 
 
 class KnownAnswers(NamedTuple):
@@ -56,6 +58,39 @@ def known_answers(
     slots, pairs = _find_answers(graph, folders, queries, side, more)
     spans = np.searchsorted(pairs >> ENTITY_BITS, np.stack([slots, slots + 1], axis=1))
     return KnownAnswers(spans, pairs & ENTITY_MASK)
+
+
+class KnownEdges:
+    """`known_answers`, for a model that is asked about one relation again and again. From the
+    second time, that relation's edges are held in order, and no longer read."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._asked = graph, set[tuple]()
+        self._held = functools.lru_cache(_MOST_RELATIONS_HELD)(self._read)
+
+    def answers(self, folders: Sequence[Path], queries: Edges, side: int) -> KnownAnswers:
+        relations, pairs = np.unique(queries.rel).tolist(), None
+        if len(relations) == 1:
+            key = tuple(folders), relations[0], side
+            pairs = self._held(*key) if key in self._asked else None
+            self._asked.add(key)
+        if pairs is None:
+            return known_answers(self._graph, folders, queries, side)
+        given, slots = np.unique(queries.entities(1 - side).astype(np.uint64), return_inverse=True)
+        starts, stops = np.searchsorted(pairs, [given << 32, given + 1 << 32])
+        ends = np.cumsum(stops - starts)
+        entities = in_spans(pairs, starts, stops)[1].astype(np.uint32).astype(np.int64)
+        return KnownAnswers(np.stack([ends - (stops - starts), ends], axis=1)[slots], entities)
+
+    def _read(self, folders: Sequence[Path], relation: int, side: int) -> np.ndarray | None:
+        """Each edge as a number, its answer in the low half. None if they are too many."""
+        pieces, count = [np.empty(0, np.uint64)], 0
+        for edges in self._graph.stream_pieces(folders, self._graph.buckets):
+            own = edges.take(np.flatnonzero(edges.rel == relation))
+            pieces.append((own.entities(1 - side) << 32 | own.entities(side)).view(np.uint64))
+            if (count := count + own.size) > _MOST_EDGES_HELD:
+                return None
+        return distinct(np.concatenate(pieces))
 
 
 def are_edges(graph: Graph, folders: Iterable[Path], triples: Edges) -> np.ndarray:

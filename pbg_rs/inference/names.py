@@ -26,6 +26,7 @@ Column = Sequence[str | None]
 Place = Callable[[int], str]  # says where a row came from, such as file:line
 
 _MOST_NAMES_HELD = 2**21
+_SCANS_TO_REPAY_A_TABLE = 8
 _MOST_NAMES_COMPARED = 5_000  # for suggestions: difflib takes tens of microseconds for each
 
 
@@ -65,6 +66,10 @@ class Names:
         # The garbage collector would walk through a list again and again.
         self._read = functools.lru_cache(None if is_small else 1)(
             lambda entity_type, part: tuple(graph.names(entity_type, part))
+        )
+        self._may_hold_places, self._searches = is_small, itertools.count()
+        self._places = functools.cache(
+            lambda *key: dict(zip(self._read(*key), itertools.count(), strict=False))
         )
         # A type is known as the config spells it, and as the imported files did.
         imported = {kind["name"]: kind["key"] for kind in graph.manifest.get("entity_types", ())}
@@ -270,10 +275,19 @@ class Names:
     ) -> dict[str, list[Entity]]:
         """The entities whose names, in that form, are wanted."""
         found: dict[str, list[Entity]] = {}
-        for entity_type, part in self.graph.partitions if wanted else ():
+        if not wanted:
+            return found
+        looks_up = self._may_hold_places and next(self._searches) >= _SCANS_TO_REPAY_A_TABLE
+        for entity_type, part in self.graph.partitions:
             names, first = self._read(entity_type, part), int(self.graph.offsets[entity_type][part])
-            forms = names if form is str else map(form, names)
-            for place in itertools.compress(itertools.count(), map(wanted.__contains__, forms)):
+            places: Iterable[int]
+            if looks_up and form is str:
+                table = self._places(entity_type, part)
+                places = sorted(table[name] for name in table.keys() & wanted)
+            else:
+                forms = names if form is str else map(form, names)
+                places = itertools.compress(itertools.count(), map(wanted.__contains__, forms))
+            for place in places:
                 entity = Entity(entity_type, first + place, names[place])
                 found.setdefault(form(entity.name), []).append(entity)
         return found

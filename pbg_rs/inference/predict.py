@@ -11,7 +11,7 @@ import numpy as np
 from pbg_rs.errors import UserError
 from pbg_rs.inference.answers import ROLES, Facts, answer_records, known_folders, require_k
 from pbg_rs.inference.blocks import BLOCK_FLOATS, scan
-from pbg_rs.inference.known import are_edges, known_answers
+from pbg_rs.inference.known import are_edges
 from pbg_rs.inference.names import ASKED, Column, Names, Place, Skipped
 from pbg_rs.inference.queries import batches, trained_queries
 from pbg_rs.inference.spelling import Spelling
@@ -126,7 +126,7 @@ class Predictor:
                 )
         may_meet_itself = (type_ids[LHS] == type_ids[RHS]) & (not self.include_self)
         own = np.where(may_meet_itself, queries.entities(1 - side), -1)
-        known = known_answers(graph, self._known_folders(), queries, side)
+        known = self.trained.known.answers(self._known_folders(), queries, side)
         excluded = Excluded(self.trained.checkpoint.untrained, type_ids[side], own, known)
         top = TopK(self.names, self.k, rows, excluded, self.among)
         top.add(self.search(self.trained, queries, side, top))

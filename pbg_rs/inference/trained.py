@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pbg_rs.errors import UserError
+from pbg_rs.inference.known import KnownEdges
 from pbg_rs.inference.scorer import Scorer
 from pbg_rs.machine import usable_cores
 from pbg_rs.models import MODELS, stock
@@ -33,6 +34,7 @@ class Trained:
     ) -> None:
         self.checkpoint = source if isinstance(source, Checkpoint) else Checkpoint(source, version)
         self.config, self.graph = self.checkpoint.config, self.checkpoint.graph
+        self.known = KnownEdges(self.graph)
         file = model_file(self.checkpoint.folder, self.checkpoint.version)
         for values in self.checkpoint.parameters.values():
             self.require_finite(values, file.name)

@@ -8,6 +8,7 @@ from support import DIMENSION
 
 import pbg_rs
 from pbg_rs import UserError
+from pbg_rs.inference import known
 from pbg_rs.inference.names import Names
 from pbg_rs.inference.predict import Predictor, search_exactly
 from pbg_rs.inference.spelling import Spelling
@@ -167,3 +168,14 @@ def test_missing_edges_are_not_taken_for_no_edges(tmp_path):
 def test_bad_queries_are_explained(tmp_path, arguments, message):
     with pytest.raises(UserError, match=message):
         pbg_rs.load(random_world().write(tmp_path)).predict(**arguments)
+
+
+@pytest.mark.parametrize("most_held", [5, 1000])
+def test_a_model_that_is_asked_again_answers_as_a_fresh_one(tmp_path, monkeypatch, most_held):
+    monkeypatch.setattr(known, "_MOST_EDGES_HELD", most_held)
+    world = typed_world()
+    checkpoint = world.write(tmp_path, 3)
+    model = pbg_rs.load(checkpoint)
+    for head, _, tail in [edge for edge in world.edges if edge[1] == 1] * 2:
+        for query in ((head, "binds", None), (None, "binds", [tail, "gene0", tail])):
+            assert model.predict(*query, k=99) == pbg_rs.load(checkpoint).predict(*query, k=99)
