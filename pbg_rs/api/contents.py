@@ -97,7 +97,8 @@ class Contents(Opened):
                 store.
             side: What those candidates are: `head` or `tail`.
             with_edges: Add the graph's edges, so that the loaded export can leave out known
-                triples, evaluate, and give probabilities.
+                triples, evaluate, and give probabilities. With `relation`, each query's known
+                answers, for a store to leave out.
             overwrite: Replace an earlier export in `out`.
         """
         from pbg_rs.export.exporter import export

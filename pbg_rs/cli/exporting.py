@@ -29,7 +29,7 @@ def export(
     ] = None,
     side: Annotated[str, Option(help="What --relation's candidates are: head or tail.")] = "tail",
     with_edges: Annotated[
-        bool, Option("--with-edges", help="Add the known edges, for whoever opens the export.")
+        bool, Option("--with-edges", help="Add the known edges: all, or those of --relation.")
     ] = False,
     new_edges: NewEdgesOption = None,
     overwrite: Annotated[

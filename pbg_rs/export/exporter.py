@@ -10,9 +10,10 @@ import numpy as np
 
 from pbg_rs.errors import UserError
 from pbg_rs.export.folder import MANIFEST, output_folder
-from pbg_rs.export.formats import FORMATS, NamedVectors, write_npy_header
-from pbg_rs.export.scoring import describe_model, describe_search
-from pbg_rs.export.tables import entity_table, parameter_tables, projected_tables
+from pbg_rs.export.formats import FORMATS, write_npy_header, write_table
+from pbg_rs.export.scoring import describe_model
+from pbg_rs.export.searches import SearchWriter
+from pbg_rs.export.tables import entity_table, parameter_tables
 from pbg_rs.inference.answers import known_folders
 from pbg_rs.inference.evaluation import SIDES
 from pbg_rs.inference.names import Names
@@ -43,8 +44,6 @@ def export(
         raise UserError(f"The format is one of {', '.join(FORMATS)}, not {format!r}.")
     if side not in SIDES or (side == "head" and relation is None):
         raise UserError("--side is head or tail, and goes with --relation.")
-    if with_edges and relation is not None:
-        raise UserError("--with-edges is for the whole model. Leave out --relation.")
     with output_folder(out, "export", overwrite) as (folder, manifest):
         manifest |= {
             "format": format,
@@ -57,7 +56,10 @@ def export(
             manifest |= _write_edges(trained, folder) if with_edges else {}
         else:
             relations = trained_relations(trained, names, relation)
-            manifest["searches"] = _write_searches(trained, folder, format, relations, side)
+            # One search for each pair of entity types that the relation's name joins.
+            suffixes = [f"_{n}" for n in range(len(relations))] if relations[1:] else [""]
+            writer = SearchWriter(trained, names, folder, format, side, with_edges)
+            manifest["searches"] = [*map(writer.write, relations, suffixes)]
         manifest["untrained"] = _write_untrained(trained, names, folder)
     return read_manifest(out / MANIFEST)
 
@@ -84,9 +86,11 @@ def _write_model(trained: Trained, folder: Path, format: str) -> dict[str, Any]:
     entities = {}
     for entity_type in graph.counts:
         stem = "entities" if len(graph.counts) == 1 else f"entities_{entity_type}"
-        entities[entity_type] = _write(folder, format, stem, entity_table(trained, entity_type))
+        entities[entity_type] = write_table(
+            folder, format, stem, entity_table(trained, entity_type)
+        )
     parameters = {
-        name: _write(folder, FORMATS[format].for_parameters, f"relations_{name}", table)
+        name: write_table(folder, FORMATS[format].for_parameters, f"relations_{name}", table)
         | {"shape": shape}
         for name, shape, table in parameter_tables(trained)
     }
@@ -134,30 +138,3 @@ def _write_edges(trained: Trained, folder: Path) -> dict[str, Any]:
         "false": {n: write(f"edges_{n}_false", p) for n, p in graph.false_splits.items()},
         "trained_on": [names[path] for path in training],
     }
-
-
-def _write_searches(
-    trained: Trained, folder: Path, format: str, relations: list[int], side: str
-) -> list[dict[str, Any]]:
-    """One search for each pair of entity types that the relation's name joins."""
-    searches: list[dict[str, Any]] = []
-    for relation in relations:
-        name, (head_type, tail_type) = trained.graph.relations[relation]
-        search: dict[str, Any] = {"relation": name, "side": side}
-        search |= {"head_type": head_type, "tail_type": tail_type}
-        search |= describe_search(trained.scorer(relation, SIDES[side]))
-        if not search["best"]:
-            logger.warning(
-                "This model's best answers are not the nearest vectors. Order candidates by the "
-                "manifest's score, or use `pbg-rs index`."
-            )
-        suffix = f"_{len(searches)}" if len(relations) > 1 else ""
-        for role, table in projected_tables(trained, relation, SIDES[side]).items():
-            its_format = "npy" if (format, role) == ("faiss", "queries") else format
-            search[role] = _write(folder, its_format, role + suffix, table)
-        searches.append(search)
-    return searches
-
-
-def _write(folder: Path, format: str, stem: str, table: NamedVectors) -> dict[str, Any]:
-    return {**FORMATS[format].write(folder, stem, table), "rows": table.rows, "width": table.width}

@@ -13,8 +13,6 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
-from pbg_rs.errors import UserError
-
 
 class NamedVectors(NamedTuple):
     """`names` and `vectors` are iterators over batches of the same sizes."""
@@ -56,10 +54,6 @@ def write_npy(folder: Path, stem: str, table: NamedVectors) -> Files:
 
 def write_faiss(folder: Path, stem: str, table: NamedVectors) -> Files:
     """A flat index is a header and the floats. FAISS itself would first hold them all in memory."""
-    if table.metric not in _FAISS_KINDS:
-        raise UserError(
-            f"FAISS has no {table.metric} metric. Export as npy, or use `pbg-rs index`."
-        )
     kind, metric = _FAISS_KINDS[table.metric]
     unused, is_trained = 2**20, True
     with (folder / f"{stem}.faiss").open("wb") as file:
@@ -166,6 +160,11 @@ FORMATS = {
         "npy",
     ),
 }
+
+
+def write_table(folder: Path, format: str, stem: str, table: NamedVectors) -> dict[str, Any]:
+    """Returns the table's entry in a manifest."""
+    return {**FORMATS[format].write(folder, stem, table), "rows": table.rows, "width": table.width}
 
 
 def _write_floats(file: BinaryIO, table: NamedVectors) -> None:

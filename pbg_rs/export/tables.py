@@ -35,14 +35,14 @@ def entity_table(
     return NamedVectors(graph.entity_count(entity_type), width, names(), vectors(), entity_type)
 
 
-def projected_tables(trained: Trained, relation: int, side: int) -> dict[str, NamedVectors]:
+def projected_tables(
+    trained: Trained, relation: int, side: int, metric: str
+) -> dict[str, NamedVectors]:
     """Every entity as a candidate for `side` of a relation, and as a query for it."""
     scorer, types = trained.scorer(relation, side), trained.graph.relations[relation].types
     candidates = entity_table(trained, types[side], partial(scorer.as_defined, scorer.side))
     queries = entity_table(trained, types[1 - side], partial(scorer.as_defined, 1 - scorer.side))
-    if metric := scorer.model.metric:
-        candidates = candidates._replace(metric=metric.name)
-    return {"candidates": candidates, "queries": queries}
+    return {"candidates": candidates._replace(metric=metric), "queries": queries}
 
 
 def parameter_prefixes(model: Model) -> dict[int, str]:

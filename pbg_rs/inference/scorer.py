@@ -10,6 +10,7 @@ from pbg_rs.kernels.memory import aligned_rows
 from pbg_rs.kernels.scoring import project_rows, score_relations, score_rows
 from pbg_rs.kernels.simd.lanes import LANES
 from pbg_rs.models.base import Model, Parameters
+from pbg_rs.models.metrics import Metric
 from pbg_rs.sides import RHS
 
 
@@ -66,9 +67,7 @@ class Scorer:
         if not self._has_fused_metric:
             return Projected(projected)
         vectors, offsets = self.model.split_offset(projected)
-        rows = aligned_rows(*vectors.shape)
-        rows[:, : vectors.shape[1]] = vectors
-        return Projected(rows, offsets if self.model.has_offset else None)
+        return Projected(_padded(vectors), offsets if self.model.has_offset else None)
 
     def _score(
         self, queries: Projected, candidates: Projected, count: int, step: int
@@ -85,10 +84,8 @@ class Scorer:
                 scores[q] = model.compare(self.parameters, *sides)
             return scores
 
-        # A model with no methods of its own scores the metric times its sign.
-        width = model.width - model.has_offset
-        metric = model.metric.fused(width)._replace(sign=np.float32(1))  # type: ignore[union-attr]
-        bare = FusedModel(width, width, 1, metric, np.float32(0))
+        assert model.metric is not None
+        bare = _bare_model(model.metric, model.width - model.has_offset, 1)
         score_rows(bare, self._packed, queries.rows, candidates.rows, step, scores)
         offsets = 0
         if queries.offsets is not None and candidates.offsets is not None:
@@ -116,6 +113,35 @@ class JointScorer(Scorer):
             fused, self._packed, queries.scorers, self.side, rows, entities, few, scores
         )
         return scores
+
+
+class MetricScorer(Scorer):
+    """A bare metric between another scorer's exported vectors, as a vector store compares them."""
+
+    def __init__(self, scorer: Scorer, metric: Metric, sign: int) -> None:
+        super().__init__(scorer.model, scorer.parameters, scorer.side)
+        self._bare = _bare_model(metric, self.model.width, sign)
+
+    def _project(self, side: int, entities: np.ndarray) -> Projected:
+        return Projected(_padded(self.as_defined(side, entities)))
+
+    def all_pairs(self, queries: Projected, candidates: Projected) -> np.ndarray:
+        scores = np.empty((len(queries.rows), len(candidates.rows)), np.float32)
+        score_rows(self._bare, self._packed, queries.rows, candidates.rows, 0, scores)
+        return scores
+
+
+def _bare_model(metric: Metric, width: int, sign: int) -> FusedModel:
+    """A model with no methods of its own scores the metric times its sign."""
+    fused = metric.fused(width)
+    assert fused is not None
+    return FusedModel(width, width, 1, fused._replace(sign=np.float32(sign)), np.float32(0))
+
+
+def _padded(vectors: np.ndarray) -> np.ndarray:
+    rows = aligned_rows(*vectors.shape)
+    rows[:, : vectors.shape[1]] = vectors
+    return rows
 
 
 def _read_only(entities: np.ndarray) -> np.ndarray:

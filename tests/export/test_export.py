@@ -1,5 +1,6 @@
 import faiss
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from answers.fabricated import VARIANTS, random_world, typed_world
 from answers.pbg_alone import OPERATORS, save_random_model
@@ -84,6 +85,36 @@ def test_faiss_answers_a_relation_as_predict_does(tmp_path, variant, side):
     assert np.array(candidates)[rows].tolist() == [[a["entity"] for a in row] for row in ours]
     scores = measured * {"smallest": -1, "largest": 1}[search["best"]]
     np.testing.assert_allclose(scores, [[a["score"] for a in row] for row in ours], atol=1e-5)
+
+
+@pytest.mark.parametrize("variant", ["manifolde_sphere", "manifolde_hyperplane", "ksr"])
+def test_a_stores_search_finds_what_the_manifest_says(tmp_path, variant):
+    world = random_world(variant, {"all": [f"e{i}" for i in range(3000)]}, edges=6000)
+    model, out = pbg_rs.load(world.write(tmp_path, 2)), tmp_path / "out"
+    [search] = model.export(out, "faiss", relation="r0", with_edges=True)["searches"]
+    store, known = search["store"], np.load(out / search["known"]["file"])
+    index = faiss.read_index(str(out / search["candidates"]["vectors"]))
+    names, queries = read(out, search["queries"])
+    sign = -1 if (store["metric"], store["best"]) == ("dot", "smallest") else 1
+    fetched = index.search(sign * queries[:400], store["fetch"] + 20)[1]
+    hits = []
+    for query, best in enumerate(model.predict(names[:400], "r0")):
+        left_out = {query, *known[known[:, 0] == query, 1]}
+        kept = [names[row] for row in fetched[query] if row not in left_out][: store["fetch"]]
+        hits += [answer["entity"] in kept for answer in best]
+    assert store["fetch"] < 1000 and np.mean(hits) > 0.94
+    assert np.mean(hits) == pytest.approx(store["recall"], abs=0.025)
+
+
+@pytest.mark.parametrize("side", ["head", "tail"])
+def test_a_relation_takes_its_known_answers_along(tmp_path, side):
+    world = typed_world()
+    model = pbg_rs.load(world.write(tmp_path, 2))
+    manifest = model.export(tmp_path / "out", relation="treats", side=side, with_edges=True)
+    for search, number in zip(manifest["searches"], (0, 2, 3), strict=True):
+        rows = pq.read_table(tmp_path / "out" / search["known"]["file"]).to_pylist()
+        pairs = {(h, t) if side == "tail" else (t, h) for h, r, t in world.edges if r == number}
+        assert {(row["query"], row["candidate"]) for row in rows} == pairs
 
 
 @pytest.mark.parametrize("variant", ["sphere", "kernel_sphere", "hyperplane", "pbg"])

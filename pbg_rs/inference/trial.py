@@ -1,0 +1,65 @@
+"""Queries like those that a relation really gets, to measure an approximate search on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pbg_rs.inference.names import ASKED
+from pbg_rs.inference.predict import Predictor
+from pbg_rs.inference.top import Found, TopK
+from pbg_rs.inference.trained import Trained
+from pbg_rs.sides import RHS
+from pbg_rs.storage.edges import ENTITY_BITS, Edges
+
+_QUERIES_OF_A_KIND = 500
+
+
+class Recall(NamedTuple):
+    mean: float
+    assured: float  # two standard errors lower, so that other queries reach it too
+
+
+class Trial:
+    """Half the queries are the ends of random edges, so that busy entities come often. The others
+    are random entities, as when every one is asked about. A search must serve both kinds."""
+
+    def __init__(self, predictor: Predictor, relation: int, side: int) -> None:
+        self.side = side
+        given = np.concatenate(_kinds_of_queries(predictor.trained, relation, 1 - side))
+        given, self._drawn = np.unique(given, return_inverse=True)
+        asked, relations = np.full_like(given, ASKED), np.full_like(given, relation)
+        ends = (given, asked) if side == RHS else (asked, given)
+        self.queries = Edges(ends[0], relations, ends[1])
+        top = self.answered_by(predictor)
+        self.excluded, self._exact = top.excluded, top.best()
+
+    def answered_by(self, predictor: Predictor) -> TopK:
+        return predictor.top_k(np.arange(self.queries.size), self.queries, self.side)
+
+    def recall(self, found: Found) -> Recall:
+        """The share of the exact answers that were found, for the kind that fares worse."""
+        queries, size = self._exact.queries, self.queries.size
+        is_missed = ~np.isin(_keys(self._exact), _keys(found))
+        wanted = np.maximum(np.bincount(queries, minlength=size), 1)
+        shares = (1 - np.bincount(queries, is_missed, size) / wanted)[self._drawn].reshape(2, -1)
+        means, errors = shares.mean(axis=1), shares.std(axis=1) / np.sqrt(_QUERIES_OF_A_KIND)
+        return Recall(float(means.min()), float((means - 2 * errors).min()))
+
+
+def _keys(found: Found) -> np.ndarray:
+    return found.queries << ENTITY_BITS | found.entities
+
+
+def _kinds_of_queries(trained: Trained, relation: int, end: int) -> list[np.ndarray]:
+    graph, rng = trained.graph, np.random.default_rng(0)
+    folders = filter(graph.has_edges_in, trained.checkpoint.edge_folders.values())
+    degrees = np.zeros(graph.entity_count(graph.relations[relation].types[end]), np.int32)
+    for edges in graph.stream_pieces(folders, graph.buckets):
+        np.add.at(degrees, edges.entities(end)[edges.rel == relation], 1)
+    # Entities without an edge of the relation make up the number, if those with one are few.
+    shuffled = rng.permutation(len(degrees))
+    by_entity = shuffled[np.argsort(degrees[shuffled] == 0, kind="stable")][:_QUERIES_OF_A_KIND]
+    by_entity = np.resize(by_entity, _QUERIES_OF_A_KIND)
+    if not degrees.any():
+        return [by_entity, by_entity]
+    return [rng.choice(len(degrees), _QUERIES_OF_A_KIND, p=degrees / degrees.sum()), by_entity]
