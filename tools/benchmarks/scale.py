@@ -1,7 +1,9 @@
 """Import, training and evaluation of graphs shaped like Freebase; it needs 50 GB of disk."""
 
 import contextlib
+import itertools
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +15,6 @@ from benchmarks.graphs import Size, open_graph
 from benchmarks.options import Options
 from benchmarks.tables import cost, print_header, print_row, ratio
 from benchmarks.training import HERE, STOCK_TRANSE, train_named, write_config, write_stock_config
-from pbg_rs.storage.graph import Graph
 
 WHOLE = Size(entities=20_000_000, edges=200_000_000, relations=15_000, held_out=10_000)
 WARM_UP = Size(entities=1000, edges=5000, relations=10, held_out=50)
@@ -22,12 +23,16 @@ PARTITIONS, EPOCHS, IMPORT_MEMORY = 16, 5, "2.5GB"
 
 def measure(options: Options) -> None:
     tenth, whole = (WHOLE.scaled(factor * options.scale) for factor in (0.1, 1))
-    columns = []
+    columns: list[dict[str, str]] = []
     for size in (WARM_UP, tenth, whole):
         with tempfile.TemporaryDirectory(dir=HERE.resolve()) as folder, contextlib.chdir(folder):
-            column = dict(steps(size, options.seed))
-            graph = open_graph(Path("run/graph"))
-            columns.append(column | dict(beside_stock(graph) if size != whole else ()))
+            columns.append(column := {})
+            rows = itertools.chain(
+                steps(size, options.seed), beside_stock() if size != whole else ()
+            )
+            for name, cell in rows:
+                column[name] = cell
+                print(f"{size}. {name}: {cell}", file=sys.stderr)  # the whole takes an hour
     print_header("", *(f"{s.entities:,} entities, {s.edges:,} edges" for s in (tenth, whole)))
     for name, cell in columns[1].items():
         print_row(name, cell, columns[2].get(name, "not run"))
@@ -47,7 +52,8 @@ def steps(size: Size, seed: int) -> Iterator[tuple[str, str]]:
         yield f"`eval {sampling}`", cost(run(HERE, "pbg-rs", "eval", "ours", *sampling.split()))
 
 
-def beside_stock(graph: Graph) -> Iterator[tuple[str, str]]:
+def beside_stock() -> Iterator[tuple[str, str]]:
+    graph = open_graph(Path("run/graph"))
     write_stock_config("stock", graph, **STOCK_TRANSE)
     stock = train_named("stock", num_epochs=EPOCHS)
     yield f"{EPOCHS} epochs of stock PBG's TransE, one negative", cost(stock)

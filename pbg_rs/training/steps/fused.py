@@ -4,7 +4,7 @@ import itertools
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 
 import attrs
 import numpy as np
@@ -66,11 +66,15 @@ class FusedStep(Step):
             loss += train_batches(variant, *arguments)
         return loss
 
+    @cached_property
+    def _has_one_model(self) -> bool:
+        return len(set(map(id, self.models))) == 1
+
     def _runs_of_one_model(
         self, work: BucketPass, order: np.ndarray
     ) -> Iterator[tuple[Model, np.ndarray]]:
         """PBG's operators may differ from relation to relation, and each has its own loop."""
-        if len(set(map(id, self.models))) == 1:
+        if self._has_one_model:
             yield self.models[0], order
             return
         relations = work.sampler.groups["relation"][work.sampler.batches[:, 0]]
