@@ -151,7 +151,7 @@ def _inherit(
 
 def _settings(model: str, graph: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """The model's recipe for the graph, with validation where that costs little."""
-    traits = Traits.of(Graph(folder, graph["layout"]), folder / "train")
+    traits = Traits.of(Graph(folder, graph["layout"]), folder / "train", graph["edges"]["train"])
     settings = recipes.recipe(model, traits)
     unseen = graph["edges"].get("valid", 0) - graph["held_out"].get("valid", {}).get("in_train", 0)
     if unseen >= _FEWEST_TO_VALIDATE and traits.entities <= _MOST_ENTITIES_TO_VALIDATE:

@@ -42,7 +42,8 @@ def choose_model(task: Task, models: Sequence[str], seconds: float, deadline: fl
 
     If the budget of `seconds` allows the first no fair trial, it is chosen.
     """
-    traits, figures = Traits.of(task.run.graph, task.run.edge_folders[0]), dict.fromkeys(models)
+    traits = Traits.of(task.run.graph, task.run.edge_folders[0], task.run.edges_per_epoch)
+    figures = dict.fromkeys(models)
 
     def epochs_in(share: float, model: str) -> int:
         return recipes.recipe(model, traits, share * seconds * task.run.workers)["num_epochs"]

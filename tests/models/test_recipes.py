@@ -15,7 +15,8 @@ from pbg_rs.storage.traits import Traits
 def traits_of(folder, rows, **options):
     import_graph(rows, folder, columns=[1, 2, 3], **options)
     layout = json.loads((folder / "graph" / "graph.json").read_text())["layout"]
-    return Traits.of(Graph(folder / "graph", layout), folder / "graph" / "train")
+    graph, edges = Graph(folder / "graph", layout), folder / "graph" / "train"
+    return Traits.of(graph, edges, graph.edge_count(edges))
 
 
 def test_echo_is_the_share_of_edges_whose_ends_another_joins(tmp_path):
