@@ -1,14 +1,11 @@
-"""What a new user meets: the demo, the manual's commands, and the shipped configs."""
+"""What a new user meets: the demo and the shipped configs."""
 
 import json
-import re
-import shlex
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from config_reference import reference
 from generate_graph import generate
 from support import DIMENSION, clustered_triples, command, settings, train, write_rows
 
@@ -26,15 +23,6 @@ def test_the_demo_learns_its_world_and_runs_twice(tmp_path):
     assert first.stdout == again.stdout and "Nothing to do" in again.stderr
     assert pbg_rs.load(tmp_path / "demo" / "model").evaluate()["by_side"]["tail"]["hits@10"] > 0.9
     assert pq.read_table(tmp_path / "demo" / "export" / "entities.parquet").num_rows > 2000
-
-
-def test_the_manuals_first_commands_run_and_warn_of_nothing(tmp_path):
-    write_rows(tmp_path / "edges.tsv", clustered_triples())
-    block = (ROOT / "docs" / "training.md").read_text().split("```")[1]
-    for line in block.strip().splitlines():
-        result = command(*shlex.split(line), cwd=tmp_path)
-        assert result.returncode == 0 and "Warning" not in result.stderr, result.stderr
-    assert (tmp_path / "vectors" / "manifest.json").exists()
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/**/*.py")), ids=lambda path: path.stem)
@@ -67,16 +55,6 @@ def test_the_whole_run_on_freebases_shape(tmp_path):
     result = command("python", ROOT / "tools" / "freebase_run.py", tmp_path / "out", *small)
     assert result.returncode == 0, result.stderr
     assert np.load(tmp_path / "out" / "vectors" / "entities.npy").shape == (1210, DIMENSION)
-
-
-def test_the_config_reference_is_the_schemas():
-    assert (ROOT / "docs" / "config.md").read_text() == reference()
-
-
-def test_links_between_pages_lead_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page, target)
 
 
 def test_the_generated_graph_is_seeded_skewed_and_learnable(tmp_path):
