@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any, NotRequired, Protocol, TypeAlias, TypedDict
+from typing import Any, NotRequired, Protocol, TypedDict
 
 
 class Frame(Protocol):
@@ -12,9 +12,9 @@ class Frame(Protocol):
     def columns(self) -> Any: ...
 
 
-File: TypeAlias = str | os.PathLike[str]
-Source: TypeAlias = File | Frame
-Name: TypeAlias = str | int  # an integer is its digits, as it is to an import
+type File = str | os.PathLike[str]
+type Source = File | Frame
+type Name = str | int  # an integer is its digits, as it is to an import
 
 
 class ScoreOptions(TypedDict, total=False):
@@ -80,7 +80,7 @@ class Written(TypedDict):
     unknown_names: list[str]
 
 
-Figures: TypeAlias = dict[str, Any]  # by names such as "hits@10" and "mrr_interval"
+type Figures = dict[str, Any]  # by names such as "hits@10" and "mrr_interval"
 
 
 class Evaluated(TypedDict):

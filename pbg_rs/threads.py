@@ -4,14 +4,11 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from pbg_rs.machine import usable_cores
 
-Result = TypeVar("Result")
 
-
-def map_ahead(
+def map_ahead[Result](
     work: Callable[..., Result], items: Iterable, most_threads: int | None = None, ahead: int = 2
 ) -> Iterator[Result]:
     """Executor.map, but only `ahead` items for each thread are taken before the caller asks."""

@@ -101,7 +101,7 @@ def test_the_set_up_checks_python_and_fetches_only_what_is_needed(tmp_path):
         done = subprocess.run([script, *arguments], env=environment, capture_output=True, text=True)
         return done.stderr + log.read_text()
 
-    assert "needs Python 3.11" in run("true", is_old=1) and not (tmp_path / ".venv").exists()
+    assert "needs Python 3.14" in run("true", is_old=1) and not (tmp_path / ".venv").exists()
     said = run("pbg-rs", "demo")
     assert "whl/cpu torch" in said and "3 GB" not in said and "[dev]" not in said
     said = run("true")

@@ -24,7 +24,7 @@ def entry(owner: str, function: Callable[..., Any]) -> str:
         for parameter in inspect.signature(function).parameters.values()
         if parameter.name != "self"
     ]
-    call = f"{owner}.{function.__name__}{inspect.Signature(plain)}"
+    call = f"{owner}.{function.__name__}{inspect.Signature(plain)}".replace("'", '"')
     prose, _, arguments = str(inspect.getdoc(function)).partition("\n\nArgs:\n")
     listed = re.sub(r"(?m)^ {4}(\w+):", r"- `\1`:", arguments).replace(8 * " ", "  ")
     code = f"```python\n{textwrap.fill(call, 100, subsequent_indent=4 * ' ')}\n```"

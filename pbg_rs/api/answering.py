@@ -4,7 +4,7 @@ import copy
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack, overload
+from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
 import numpy as np
 
@@ -22,8 +22,8 @@ from pbg_rs.sides import LHS, RHS
 if TYPE_CHECKING:
     import pyarrow as pa
 
-One: TypeAlias = Name | None
-OneOrMany: TypeAlias = One | Iterable[One]
+type One = Name | None
+type OneOrMany = One | Iterable[One]
 
 logger = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 """The scores of given triples, and the entities that are most like a given one."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, overload
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from pbg_rs.api.arguments import as_names, as_triples, is_one, is_source
 from pbg_rs.api.base import Opened, list_skipped
@@ -26,7 +26,7 @@ from pbg_rs.storage.edges import Edges
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Triples: TypeAlias = Source | Iterable[Sequence[Name]]
+type Triples = Source | Iterable[Sequence[Name]]
 
 _TRIPLES_AT_ONCE = 2**19
 

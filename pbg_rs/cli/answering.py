@@ -191,7 +191,7 @@ def load(
     file: Path | None = None,
     takes_two_columns: bool = False,
     new_edges: Path | None = None,
-) -> "Embeddings":
+) -> Embeddings:
     """--columns is for the command's own `file`, or else for the new edges or the labels."""
     if reading and not (file or labels or new_edges):
         raise UserError(f"--{next(iter(reading))} says how to read a file, and none is given.")

@@ -180,7 +180,7 @@ class Config(_WithModelKeys):
         values = self.to_dict()
         return {key: values.pop(key) for key in attr.fields_dict(StockConfig)}, values
 
-    def changed(self, **changes: Any) -> "Config":
+    def changed(self, **changes: Any) -> Config:
         return attr.evolve(self, **changes)  # type: ignore[misc]
 
     def __getitem__(self, key: str) -> Any:

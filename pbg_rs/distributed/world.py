@@ -33,7 +33,7 @@ class World(NamedTuple):
     timeout: float
 
     @classmethod
-    def of(cls, config: Config, meeting_point: MeetingPoint) -> "World":
+    def of(cls, config: Config, meeting_point: MeetingPoint) -> World:
         """PBG's layout without its parameter clients: our trainers exchange for themselves."""
         machines, dedicated = config.num_machines, config.num_partition_servers
         size = 2 * machines + 1 + (machines if dedicated < 0 else dedicated)

@@ -59,7 +59,7 @@ def export(
             # One search for each pair of entity types that the relation's name joins.
             suffixes = [f"_{n}" for n in range(len(relations))] if relations[1:] else [""]
             writer = SearchWriter(trained, names, folder, format, side, with_edges)
-            manifest["searches"] = [*map(writer.write, relations, suffixes)]
+            manifest["searches"] = [*map(writer.write, relations, suffixes, strict=True)]
         manifest["untrained"] = _write_untrained(trained, names, folder)
     return read_manifest(out / MANIFEST)
 

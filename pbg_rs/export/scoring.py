@@ -75,7 +75,7 @@ def _trace(scores: Mapping[str, Callable[[], Term]]) -> tuple[Mapping[str, Any],
     try:
         with np.errstate(all="ignore"):
             return write_out({key: score() for key, score in scores.items()})
-    except (TypeError, AttributeError):  # a model from outside may do what a Term cannot record
+    except TypeError, AttributeError:  # a model from outside may do what a Term cannot record
         return dict.fromkeys(scores), {}
 
 

@@ -22,10 +22,10 @@ _OPERATORS: dict[np.ufunc, str] = {
 class Term(NDArrayOperatorsMixin):
     """Acts as its `value` does, and keeps the source that computes it, in `pieces`."""
 
-    def __init__(self, value: Any, *pieces: "str | Term") -> None:
+    def __init__(self, value: Any, *pieces: str | Term) -> None:
         self.value, self.pieces = value, pieces
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "Term":
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Term:
         if method != "__call__" or options:
             return NotImplemented
         if ufunc in _OPERATORS:
@@ -40,14 +40,14 @@ class Term(NDArrayOperatorsMixin):
             return Term(-self.value, "(-", self, ")")
         return _call(["abs" if ufunc is np.absolute else ufunc.__name__], ufunc, *inputs)
 
-    def __array_function__(self, function: Any, _: Any, inputs: Any, options: Any) -> "Term":
+    def __array_function__(self, function: Any, _: Any, inputs: Any, options: Any) -> Term:
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
         return _call([name], function, *inputs, **options)
 
     def __array__(self, *_: Any, **__: Any) -> np.ndarray:
         raise TypeError("A plain array would forget how it was computed.")
 
-    def __getitem__(self, index: Any) -> "Term":
+    def __getitem__(self, index: Any) -> Term:
         indexes = index if isinstance(index, tuple) else (index,)
         return Term(self.value[_value(index)], self, "[", *_listed(indexes), "]")
 

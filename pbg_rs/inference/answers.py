@@ -30,7 +30,7 @@ class Facts:
 
     trained: Trained
     mark_known: bool = False
-    calibration: "Calibration | None" = None
+    calibration: Calibration | None = None
 
     def of(self, triples: Edges, scores: np.ndarray, side: int = RHS) -> dict[str, np.ndarray]:
         """`side` is the one that the scores rank."""

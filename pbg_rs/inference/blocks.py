@@ -1,7 +1,7 @@
 """The stream of score blocks that ranking and prediction consume."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,6 @@ BLOCK_FLOATS = 2**19  # of candidates' vectors, and of scores
 _MERGED_QUERIES = 1024  # few enough that every core gets some
 _FEW_QUERIES = 32
 _MANY_GROUPS = 32  # enough to repay compiling another kernel
-
-Summary = TypeVar("Summary")
 
 
 class Block(NamedTuple):
@@ -34,7 +32,7 @@ class Group(NamedTuple):
     projected: Projected
 
 
-def scan(
+def scan[Summary](
     trained: Trained,
     queries: Edges,
     side: int,
@@ -90,7 +88,7 @@ def _joined(scorer: Scorer, groups: list[Group]) -> list[Group]:
     return [Group(scorer, places[span], projected.take(span)) for span in spans]
 
 
-def scan_groups(
+def scan_groups[Summary](
     trained: Trained,
     groups: Mapping[str, list[Group]],
     summarize: Callable[[Block], Summary],

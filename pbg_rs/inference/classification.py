@@ -21,7 +21,7 @@ class Labelled(NamedTuple):
     false: Edges
 
     @classmethod
-    def of(cls, edges: Edges, truths: Sequence[bool] | None) -> "Labelled":
+    def of(cls, edges: Edges, truths: Sequence[bool] | None) -> Labelled:
         is_true = np.ones(edges.size, bool) if truths is None else np.array(truths, bool)
         return cls(edges.take(is_true), edges.take(~is_true))
 

@@ -78,9 +78,7 @@ class Names:
         for number, relation in enumerate(graph.relations):
             self.relations_named.setdefault(relation.name, []).append(number)
 
-    def with_labels(
-        self, sources: Iterable[tuple[Sequence[tuple[str, str]], str | None]]
-    ) -> "Names":
+    def with_labels(self, sources: Iterable[tuple[Sequence[tuple[str, str]], str | None]]) -> Names:
         """Each source has pairs of a name and a label, and perhaps the type that they are for.
 
         Where relations or several entity types are numbered, a number in a source of no type means
@@ -226,7 +224,7 @@ class Names:
         ]
 
     @functools.cached_property
-    def arrow(self) -> "pa.Array":
+    def arrow(self) -> pa.Array:
         """Every entity's name, type after type. Only work in bulk waits for Arrow's import."""
         import pyarrow as pa
 

@@ -64,4 +64,4 @@ class Spelling:
         type_ids, types = keys >> ENTITY_BITS, list(self.graph.counts)
         names = Spelling._entity_names(self, type_ids, keys & ENTITY_MASK)
         kinds = Spelling.choices(self, types, type_ids)
-        return self.choices([*map(self.names.labels.of, names, kinds)], codes)
+        return self.choices([*map(self.names.labels.of, names, kinds, strict=True)], codes)

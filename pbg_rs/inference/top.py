@@ -23,11 +23,11 @@ class Found(NamedTuple):
     scores: np.ndarray
 
     @classmethod
-    def concatenate(cls, pieces: Iterable["Found"]) -> "Found":
+    def concatenate(cls, pieces: Iterable[Found]) -> Found:
         empty = cls(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))
         return cls(*map(np.concatenate, zip(empty, *pieces, strict=True)))
 
-    def take(self, selection: np.ndarray) -> "Found":
+    def take(self, selection: np.ndarray) -> Found:
         return Found(*(column[selection] for column in self))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +24,6 @@ from pbg_rs.storage.edges import Edges
 _EDGES_AT_ONCE = 2**16
 _EDGES_IN_CACHE = 2**12
 _MOST_THREADS = 4  # each holds the vectors of _EDGES_AT_ONCE edges
-
-Items = TypeVar("Items", np.ndarray, list)
 
 
 class Trained:
@@ -123,7 +121,7 @@ def relation_models(config: Mapping[str, Any], count: int, folder: Path) -> Rela
     return RelationModels(config, count)
 
 
-def runs(items: Items, size: int) -> list[Items]:
+def runs[Items: (np.ndarray, list)](items: Items, size: int) -> list[Items]:
     """Consecutive slices of that size, or of one item if it is smaller."""
     size = max(size, 1)
     return [items[start : start + size] for start in range(0, len(items), size)]

@@ -1,14 +1,14 @@
 """Rows travel as Arrow batches, each with the column `line`."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pbg_rs.threads import map_ahead
 
-Batch: TypeAlias = pa.RecordBatch
+Batch = pa.RecordBatch
 
 
 def replace_column(batch: Batch, name: str, values: pa.Array | np.ndarray) -> Batch:

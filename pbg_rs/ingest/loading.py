@@ -250,7 +250,7 @@ def _select(db: duckdb.DuckDBPyConnection, loaded: LoadedSource) -> str:
         )
     types = [role if role in positions else "''" for role in END_TYPES]
     if loaded.types:
-        types = [*map(variable, END_TYPES, loaded.types)]
+        types = [*map(variable, END_TYPES, loaded.types, strict=True)]
     elif prefix:
         types = [f"split_part({end}, {variable('prefix', prefix)}, 1)" for end in ENDS]
     return f"""SELECT {folder} AS folder, head, {relation}::UINTEGER AS relation, tail,

@@ -39,10 +39,10 @@ class FileRows:
     def __len__(self) -> int:
         return len(self.table)
 
-    def take(self, rows: np.ndarray) -> "FileRows":
+    def take(self, rows: np.ndarray) -> FileRows:
         return FileRows(self.source, self.table.take(rows))
 
-    def with_constant(self, role: str, text: str) -> "FileRows":
+    def with_constant(self, role: str, text: str) -> FileRows:
         return FileRows(self.source, self.table.append_column(role, pa.repeat(text, len(self))))
 
     def heading_key(self, role: str) -> str:

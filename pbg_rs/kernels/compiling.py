@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import wrapt
@@ -22,8 +22,6 @@ from numba.extending import overload_method, register_jitable
 
 logger = logging.getLogger(__name__)
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Class = TypeVar("Class", bound=type)
 
 # Kernels allocate nothing, so they need no reference counts, which threads would fight over.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -65,12 +63,12 @@ _CONSTANT: Any = None
 _FUNCTION: Any = None
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that kernels call."""
     return register_jitable(**INLINE_OPTIONS)(function)
 
 
-def with_inlined_methods(base: Class) -> Class:
+def with_inlined_methods[Class: type](base: Class) -> Class:
     """Let kernels call the public methods of a NamedTuple, as each subclass overrides them."""
 
     def expose(name: str) -> None:
@@ -88,7 +86,7 @@ def with_inlined_methods(base: Class) -> Class:
     return base
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that Python calls. It compiles on first use, and releases the GIL."""
 
     def call(*args: Any) -> Any:
@@ -99,7 +97,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, functools.wraps(function)(call))
 
 
-def specialized_kernel(function: Function) -> Function:
+def specialized_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that is compiled for each value of its first argument.
 
     Given a model, its dimension and options are then constants: loops over a row unroll, and

@@ -21,7 +21,7 @@ class Known(NamedTuple):
     answers: np.ndarray  # of uint64
 
     @classmethod
-    def of(cls, pieces: Iterable[tuple[np.ndarray, ...]], capacity: int) -> "Known":
+    def of(cls, pieces: Iterable[tuple[np.ndarray, ...]], capacity: int) -> Known:
         """Each piece is (lhs, rel, rhs), and together they hold at most `capacity` triples."""
         known = cls(np.zeros(2 * capacity + 1, np.uint32), np.zeros(capacity + 1, np.uint64))
         for piece in pieces:

@@ -1,7 +1,7 @@
 """The models, by the name that a config gives as its operator."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 
@@ -17,14 +17,12 @@ from pbg_rs.models.transe import TransE
 from pbg_rs.models.transh import TransH
 from pbg_rs.models.transr import TransR
 
-ModelClass = TypeVar("ModelClass", bound=type[Model])
-
 MODELS: dict[str, type[Model]] = {
     model.name: model for model in (TransE, TransH, Sphere, Hyperplane, Ksr, TransR, TransD, RotatE)
 }
 
 
-def register(model: ModelClass) -> ModelClass:
+def register[ModelClass: type[Model]](model: ModelClass) -> ModelClass:
     """Make a model that is defined outside this package usable as an operator."""
     MODELS[model.name] = model
     return model

@@ -2,13 +2,13 @@
 
 import sys
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from pbg_rs.kernels.fused import SMALLEST_NORM
 
-Array: TypeAlias = Any  # a NumPy array or a torch tensor
+type Array = Any  # a NumPy array or a torch tensor
 
 
 def library(array: Array) -> ModuleType:

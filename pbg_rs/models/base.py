@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
@@ -13,7 +13,7 @@ from pbg_rs.models.arrays import Array, clip_length
 from pbg_rs.models.metrics import METRICS, Metric
 from pbg_rs.sides import LHS
 
-Parameters: TypeAlias = Mapping[str, Array]
+type Parameters = Mapping[str, Array]
 
 
 def option(default: Any, help: str, choices: tuple[str, ...] = ()) -> Any:

@@ -1,6 +1,6 @@
 """The metrics, which compare two projections, by the name that a config gives as comparator."""
 
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -31,10 +31,8 @@ class Metric:
 
 METRICS: dict[str, Metric] = {}
 
-MetricClass = TypeVar("MetricClass", bound=type[Metric])
 
-
-def register(metric: MetricClass) -> MetricClass:
+def register[MetricClass: type[Metric]](metric: MetricClass) -> MetricClass:
     """Make a metric usable as a comparator."""
     METRICS[metric.name] = metric()
     return metric

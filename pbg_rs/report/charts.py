@@ -7,7 +7,6 @@ import base64
 import functools
 import io
 from collections.abc import Callable
-from typing import TypeVar
 
 import matplotlib.style
 import numpy as np
@@ -18,8 +17,6 @@ from matplotlib.ticker import MaxNLocator
 
 from pbg_rs.report.curves import Curves
 from pbg_rs.report.pairs import Pairs
-
-Data = TypeVar("Data")
 
 _BLUE, _ORANGE, _GREEN, _INK, _GREY = "#2563a8", "#d9731a", "#2b8a6e", "#1c2430", "#66707f"
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#d5e3f3", _BLUE, "#0b2442"])
@@ -40,7 +37,7 @@ _STYLE = {
 }
 
 
-def _chart(draw: Callable[[Axes, Data], None]) -> Callable[[Data], str]:
+def _chart[Data](draw: Callable[[Axes, Data], None]) -> Callable[[Data], str]:
     @functools.wraps(draw)
     def render(data: Data) -> str:
         svg = io.BytesIO()

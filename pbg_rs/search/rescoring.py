@@ -44,7 +44,9 @@ class Rescorer(NamedTuple):
         proposed = shortlister.propose(scorer, projected.take(rows), effort, spare)
         shortlists = self.excluded.first_allowed(places[rows], proposed, effort.shortlist)
         step = BLOCK_FLOATS // (effort.shortlist * self.trained.config["dimension"])
-        return Found.concatenate(map(self._rescore, runs(rows, step), runs(shortlists, step)))
+        return Found.concatenate(
+            map(self._rescore, runs(rows, step), runs(shortlists, step), strict=True)
+        )
 
     def _rescore(self, rows: np.ndarray, shortlists: np.ndarray) -> Found:
         (scorer, places, projected), each = self.group, shortlists.shape[1]

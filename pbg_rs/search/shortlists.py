@@ -31,7 +31,7 @@ class Shortlister:
         self._index = index
 
     @classmethod
-    def build(cls, trained: Trained, scorer: Scorer, entity_type: str) -> "Shortlister":
+    def build(cls, trained: Trained, scorer: Scorer, entity_type: str) -> Shortlister:
         """Inverted lists of 4-bit codes, one for each float. Partitions are streamed."""
         count = trained.graph.entity_count(entity_type)
         is_dot = scorer.model.metric is METRICS["dot"]
@@ -59,7 +59,7 @@ class Shortlister:
         return cls(index)
 
     @classmethod
-    def read(cls, file: StoredFile) -> "Shortlister":
+    def read(cls, file: StoredFile) -> Shortlister:
         try:
             return cls(faiss.deserialize_index(np.frombuffer(file.read_bytes(), np.uint8)))
         except RuntimeError:

@@ -28,7 +28,7 @@ class Edges(NamedTuple):
     rhs: np.ndarray
 
     @classmethod
-    def concatenate(cls, pieces: Iterable["Edges"]) -> "Edges":
+    def concatenate(cls, pieces: Iterable[Edges]) -> Edges:
         empty = np.empty(0, np.int64)
         columns = zip(cls(empty, empty, empty), *pieces, strict=True)
         return cls(*map(np.concatenate, columns))
@@ -44,7 +44,7 @@ class Edges(NamedTuple):
         """One number for each edge's relation and its entity on one side."""
         return self.rel << ENTITY_BITS | self.entities(side)
 
-    def take(self, selection: np.ndarray | slice) -> "Edges":
+    def take(self, selection: np.ndarray | slice) -> Edges:
         return Edges(*(column[selection] for column in self))
 
 

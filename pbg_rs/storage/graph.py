@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,8 +23,6 @@ RELATION_NAMES = "dynamic_rel_names.json"
 
 _PIECE_EDGES = 2**17
 _SMALL_BUCKET = 2**15
-
-Result = TypeVar("Result")
 
 
 def count_file(folder: Path, entity_type: str, partition: int) -> Path:
@@ -198,7 +196,7 @@ class Graph:
                 )
         return folder
 
-    def _has_ids_of(self, other: "Graph") -> bool:
+    def _has_ids_of(self, other: Graph) -> bool:
         """As a copy has, or a graph that grew from the other."""
 
         def starts_with(ours: list, theirs: list) -> bool:
@@ -285,7 +283,9 @@ class Graph:
         for folder, bucket in itertools.product(folders, buckets):
             yield from (self.by_index(bucket, each) for each in self.bucket_pieces(folder, bucket))
 
-    def scan_sides(self, folders: Sequence[Path], scan: Callable[[int], Result]) -> list[Result]:
+    def scan_sides[Result](
+        self, folders: Sequence[Path], scan: Callable[[int], Result]
+    ) -> list[Result]:
         """The results for LHS and RHS of a function that reads the folders' buckets."""
         largest = max(map(self.edge_count, folders), default=0)
         # On small buckets, two threads would mostly pass the GIL to and fro.

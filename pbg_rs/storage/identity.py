@@ -7,11 +7,11 @@ other graph, and any folder of edges outside the graph, is known by the checksum
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from pbg_rs.storage.graph import Graph
 
-Identity: TypeAlias = Mapping[str, Any]
+type Identity = Mapping[str, Any]
 
 
 def identify(graph: Graph, edge_folders: Sequence[Path]) -> Identity:

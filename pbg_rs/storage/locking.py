@@ -61,7 +61,7 @@ def sole_writer(
         lock.release()
 
 
-def _acquire(path: Path, lease: Path, wait: bool) -> "BaseFileLock":
+def _acquire(path: Path, lease: Path, wait: bool) -> BaseFileLock:
     from filelock import FileLock, SoftFileLease
 
     lock: BaseFileLock = FileLock(path, fallback_to_soft=False, thread_local=False)

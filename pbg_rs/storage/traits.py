@@ -20,7 +20,7 @@ class Traits(NamedTuple):
     has_dynamic_relations: bool
 
     @classmethod
-    def of(cls, graph: Graph, folder: Path, edges: int) -> "Traits":
+    def of(cls, graph: Graph, folder: Path, edges: int) -> Traits:
         return cls(graph.entity_total, edges, _echo(graph, folder), graph.dynamic)
 
     @property

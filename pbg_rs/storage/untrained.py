@@ -18,12 +18,12 @@ class Untrained(NamedTuple):
     relations: np.ndarray
 
     @classmethod
-    def nothing(cls, graph: Graph) -> "Untrained":
+    def nothing(cls, graph: Graph) -> Untrained:
         none = np.empty(0, np.int64)
         return cls(dict.fromkeys(graph.counts, none), none)
 
     @classmethod
-    def find(cls, graph: Graph, folders: Sequence[Path]) -> "Untrained":
+    def find(cls, graph: Graph, folders: Sequence[Path]) -> Untrained:
         """Those that the folders' edges lack."""
         firsts = graph.type_starts
         entities, relations = np.ones(firsts[-1], bool), np.ones(len(graph.relations), bool)
@@ -36,7 +36,7 @@ class Untrained(NamedTuple):
         return cls(dict(zip(graph.counts, by_type, strict=True)), np.flatnonzero(relations))
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], graph: Graph) -> "Untrained":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], graph: Graph) -> Untrained:
         return cls({name: arrays[f"entities/{name}"] for name in graph.counts}, arrays["relations"])
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -58,7 +58,7 @@ class Untrained(NamedTuple):
                     marks |= (type_ids == type_id) & np.isin(edges.entities(side), indexes)
         return found
 
-    def less_inherited(self, graph: Graph, donor: Graph, theirs: "Untrained") -> "Untrained":
+    def less_inherited(self, graph: Graph, donor: Graph, theirs: Untrained) -> Untrained:
         """Without the names that start from what a model of the `donor` graph has learned."""
         entities = dict(self.entities)
         for name in graph.counts.keys() & donor.counts.keys():

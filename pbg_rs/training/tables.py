@@ -22,14 +22,14 @@ class Table(NamedTuple):
     frozen: np.ndarray | None = None  # [row]: 1 where training must change nothing, as float32
 
     @classmethod
-    def zeros(cls, shape: tuple[int, int]) -> "Table":
+    def zeros(cls, shape: tuple[int, int]) -> Table:
         return cls(np.zeros(shape, np.float32), np.zeros(shape, np.float32))
 
     @property
     def arrays(self) -> list[np.ndarray]:
         return [array for array in self if array is not None]
 
-    def rows(self, first: int, count: int) -> "Table":
+    def rows(self, first: int, count: int) -> Table:
         return Table(*(array[first : first + count] for array in self.arrays))
 
     def constrained(self, rows: slice, proposed: np.ndarray, constrain: Constraint) -> np.ndarray:
@@ -51,7 +51,7 @@ class SharedParameters(NamedTuple):
     global_embeddings: Table  # [entity type, dimension], or empty
 
     @classmethod
-    def zeros(cls, models: RelationModels) -> "SharedParameters":
+    def zeros(cls, models: RelationModels) -> SharedParameters:
         return cls(Table.zeros(models.table_shape), Table.zeros(models.globals_shape))
 
     def named(self, models: RelationModels) -> dict[str, np.ndarray]:

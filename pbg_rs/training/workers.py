@@ -4,11 +4,8 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
-
-Result = TypeVar("Result")
 
 
 class Workers:
@@ -19,7 +16,7 @@ class Workers:
         self._helpers = ThreadPoolExecutor(max(count - 1, 1), "pbg_rs worker")
         self._reader = ThreadPoolExecutor(1, "pbg_rs reader")
 
-    def meanwhile(self, job: Callable[[], Result]) -> Callable[[], Result]:
+    def meanwhile[Result](self, job: Callable[[], Result]) -> Callable[[], Result]:
         """Start a job, and return what waits for its result. One worker keeps to one thread."""
         return self._reader.submit(job).result if self.count > 1 else cache(job)
 

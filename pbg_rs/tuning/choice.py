@@ -63,7 +63,7 @@ def choose_model(task: Task, models: Sequence[str], seconds: float, deadline: fl
             value, pace = train_trial(run, task.measure, deadline if tried[1:] else math.inf)
         except OutOfTime:
             break
-        except (Diverged, NothingLearnt):
+        except Diverged, NothingLearnt:
             logger.info("%s diverged.", model)
             continue
         figures[model], epochs = value, run.config.num_epochs

@@ -8,14 +8,8 @@ import attrs
 import duckdb
 import faiss
 import numpy as np
-import pytest
 
 from pbg_rs.models.base import Model
-
-
-def load_word2vec(*arguments, **options):
-    gensim = pytest.importorskip("gensim.models")  # it has no wheel for Python 3.14
-    return gensim.KeyedVectors.load_word2vec_format(*arguments, **options)
 
 
 def read(folder, entry):
@@ -27,8 +21,10 @@ def read(folder, entry):
     if path.suffix == ".faiss":
         return names, faiss.read_index(str(path)).reconstruct_n()
     if path.suffix == ".txt":
-        loaded = load_word2vec(path)
-        return [unquote(key) for key in loaded.index_to_key], loaded.vectors
+        shape, *lines = (line.split(" ") for line in path.read_text().splitlines())
+        vectors = np.float32([line[1:] for line in lines])
+        assert vectors.shape == tuple(map(int, shape))
+        return [unquote(line[0]) for line in lines], vectors
     if path.suffix == ".tsv":
         with path.open(newline="", encoding="utf-8") as file:
             rows = [(row[0], row[1:]) for row in csv.reader(file, delimiter="\t")]

@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 from answers.fabricated import VARIANTS, random_world, typed_world
 from answers.pbg_alone import OPERATORS, save_random_model
-from export.consumers import Scaling, load_word2vec, read, read_model
+from export.consumers import Scaling, read, read_model
 from formulas import FORMULAS
 
 import pbg_rs
@@ -63,9 +63,12 @@ def test_consumers_get_every_name_and_float_unchanged(tmp_path, format):
 
 
 def test_gensim_finds_the_same_similar_entities(tmp_path):
+    gensim = pytest.importorskip("gensim.models")  # it has no wheel for Python 3.14
     model = pbg_rs.load(random_world().write(tmp_path))
     model.export(tmp_path / "out", "word2vec")
-    theirs = load_word2vec(tmp_path / "out/entities.txt").most_similar("e1")
+    theirs = gensim.KeyedVectors.load_word2vec_format(tmp_path / "out/entities.txt").most_similar(
+        "e1"
+    )
     assert theirs == [(a["entity"], pytest.approx(a["score"], 1e-5)) for a in model.similar("e1")]
 
 

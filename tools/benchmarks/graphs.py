@@ -18,7 +18,7 @@ class Size(NamedTuple):
     relations: int = 200
     held_out: int = 2000  # in valid, and in test
 
-    def scaled(self, factor: float) -> "Size":
+    def scaled(self, factor: float) -> Size:
         return self._replace(entities=int(factor * self.entities), edges=int(factor * self.edges))
 
     def __str__(self) -> str:

@@ -5,7 +5,7 @@ import json
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import torchbiggraph.train
 from measuring import as_overrides, train, write_config_file
@@ -14,8 +14,8 @@ import pbg_rs
 from pbg_rs.config.parsing import load_config
 from pbg_rs.storage.files import replace_text
 
-Figures: TypeAlias = dict[str, Any]
-Rows: TypeAlias = Iterator[Sequence[object]]  # a table, its header first
+type Figures = dict[str, Any]
+type Rows = Iterator[Sequence[object]]  # a table, its header first
 
 VALID_EDGES = 10_000
 _CLASSIFIED_ONLY = ("wn11", "fb13")

@@ -67,7 +67,7 @@ def _parse(line: str) -> dict[Any, Any]:
         record = _decode(line)
         if "\\u" in line:
             json.dumps(record, ensure_ascii=False).encode()  # half a surrogate pair is no text
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     if isinstance(record, list):
         return dict(enumerate(record))

@@ -6,7 +6,6 @@ LLVM maps a vector of this width onto whatever the processor has: AVX-512, AVX2 
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 from llvmlite import ir
 from numba.core import cgutils
@@ -21,8 +20,8 @@ _FUSABLE = ("contract",)
 _MANTISSA_BITS = 23
 _EXPONENT_BIAS = 127
 
-Builder: TypeAlias = ir.IRBuilder
-Value: TypeAlias = ir.Value
+Builder = ir.IRBuilder
+Value = ir.Value
 
 
 @functools.cache

@@ -20,7 +20,7 @@ These functions exist only inside compiled code.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -31,8 +31,8 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from pbg_rs.kernels.simd import lanes
 from pbg_rs.kernels.simd.lanes import LANES, Builder, Value
 
-Row: TypeAlias = Any
-_Typed: TypeAlias = tuple[Any, Value]  # a Numba type, and a value of it
+type Row = Any
+type _Typed = tuple[Any, Value]  # a Numba type, and a value of it
 
 # Its functions are called without their first parameter, which a type checker cannot follow.
 intrinsic: Any = extending.intrinsic

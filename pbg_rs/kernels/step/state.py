@@ -78,7 +78,7 @@ class Scratch(NamedTuple):
     claimed: np.ndarray  # the places in `owners` that are in use
 
     @classmethod
-    def allocate(cls, variant: Variant, size: int, negatives: int, rows: int) -> "Scratch":
+    def allocate(cls, variant: Variant, size: int, negatives: int, rows: int) -> Scratch:
         model, capacity = variant.model, max_slots(size, negatives)
         slots, negatives = 2 * capacity, negatives + 1  # with the loop
         projected = aligned_rows(slots, model.width)
