@@ -1,6 +1,10 @@
 import pytest
 from support import make_graph
 
+from pbg_rs.collector import relax_collector
+
+relax_collector()  # as the commands do
+
 
 @pytest.fixture(scope="session")
 def graph(tmp_path_factory):

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as td
@@ -59,10 +59,11 @@ class World(NamedTuple):
                 "gloo", store=store, timeout=_UNLIMITED, world_size=size, rank=rank
             )
             sys.excepthook = hook  # torch's own would stay, and put "[rank0]:" before every error
-            return Groups(
+            groups: list[Any] = [  # a process gets a placeholder for a group that it is not in
                 td.new_group(self.ranks.trainers, _UNLIMITED),
                 td.new_group(self.commands, datetime.timedelta(seconds=self.timeout)),
-            )
+            ]
+            return Groups(*groups)
 
 
 @contextmanager

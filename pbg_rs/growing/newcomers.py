@@ -1,6 +1,5 @@
 """Which entities some new edges introduce, and the model that has them too."""
 
-import copy
 import functools
 import logging
 
@@ -36,8 +35,7 @@ def grow(
     fitted = fit(trained, usable, new, seed)
     for rows in fitted.values():
         trained.require_finite(rows.vectors, "a new entity's vector")
-    grown = copy.copy(trained)
-    grown.graph, grown.checkpoint = graph, GrownCheckpoint(trained.checkpoint, graph, fitted)
+    grown = Trained(GrownCheckpoint(trained.checkpoint, graph, fitted))
     named = _entities_of(graph, edges)
     lost = {k: np.intersect1d(named[k], grown.checkpoint.untrained.entities[k]) for k in named}
     _announce(_listing(grown_names, new), _listing(grown_names, lost))

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from pbg_rs.threads import map_ahead
 
-Batch = pa.RecordBatch
+type Batch = pa.RecordBatch
 
 
 def replace_column(batch: Batch, name: str, values: pa.Array | np.ndarray) -> Batch:

@@ -41,9 +41,11 @@ class Rescorer(NamedTuple):
         self, shortlister: Shortlister, effort: Effort, task: tuple[np.ndarray, int]
     ) -> Found:
         (scorer, places, projected), (rows, spare) = self.group, task
-        proposed = shortlister.propose(scorer, projected.take(rows), effort, spare)
-        shortlists = self.excluded.first_allowed(places[rows], proposed, effort.shortlist)
-        step = BLOCK_FLOATS // (effort.shortlist * self.trained.config["dimension"])
+        # Behind many known answers the candidates lie closer together, and more must be scored.
+        length = effort.shortlist + spare
+        proposed = shortlister.propose(scorer, projected.take(rows), effort, 2 * spare)
+        shortlists = self.excluded.first_allowed(places[rows], proposed, length)
+        step = BLOCK_FLOATS // (length * self.trained.config["dimension"])
         return Found.concatenate(
             map(self._rescore, runs(rows, step), runs(shortlists, step), strict=True)
         )

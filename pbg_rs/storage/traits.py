@@ -39,4 +39,4 @@ def _echo(graph: Graph, folder: Path) -> float:
         pairs.append(np.sort(ends, axis=0))
     low, high = np.concatenate(pairs, axis=1)
     _, counts = np.unique(low * 0x9E3779B97F4A7C1 + high, return_counts=True)
-    return float(counts[counts > 1].sum() / max(counts.sum(), 1))
+    return int(counts[counts > 1].sum()) / max(int(counts.sum()), 1)

@@ -73,7 +73,7 @@ class EdgeBlocks:
 
     def count(self, hand: Hand) -> int:
         """The edges between a hand's slices, in all chunks."""
-        return self._blocks[..., np.array(hand.lhs)[:, None], hand.rhs, 2].sum()
+        return int(self._blocks[..., np.array(hand.lhs)[:, None], hand.rhs, 2].sum())
 
     def close(self) -> None:
         for file in self._files:

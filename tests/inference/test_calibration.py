@@ -42,7 +42,7 @@ def test_each_relations_curve_is_its_logistic_regression():
     curves = fit_curves(examples, 3)
     for relation, rows in enumerate([examples.relations == 0, examples.relations == 1, ...]):
         _, scores, truths, weights = (column[rows] for column in examples)
-        theirs = LogisticRegression(C=1e9, tol=1e-10).fit(scores[:, None], truths, weights)
+        theirs = LogisticRegression(alpha=0, tol=1e-10).fit(scores[:, None], truths, weights)
         expected = [*theirs.coef_[0], *theirs.intercept_]
         assert curves[:, relation] == pytest.approx(expected, abs=0.01)
 
@@ -55,7 +55,9 @@ def test_a_higher_score_is_never_less_probable():
 def test_the_reliability_diagram_is_scikit_learns():
     examples = noisy_examples(500)._replace(weights=np.ones(500))
     probabilities = np.random.default_rng(1).random(500) ** 2
-    true, expected = calibration_curve(examples.truths, probabilities, n_bins=10)
+    true, expected = calibration_curve(
+        examples.truths, probabilities, n_bins=10, strategy="uniform"
+    )
     ours = reliability(probabilities, examples)
     assert [part["true"] for part in ours["bins"]] == pytest.approx(true)
     assert [part["probability"] for part in ours["bins"]] == pytest.approx(expected)

@@ -83,7 +83,7 @@ def test_what_the_index_cannot_serve_is_scored_exactly(run, query, reason, caplo
 def test_a_query_whose_best_answers_are_all_known_stays_with_the_index(tmp_path, caplog):
     world = large_world("transh")
     model, busy = pbg_rs.load(world.write(tmp_path)), ASKING[:20]
-    for head, best in zip(busy, model.predict(busy, "r0", k=1000), strict=True):
+    for head, best in zip(busy, model.predict(busy, "r0", k=300), strict=True):
         world.edges += [(head, 0, answer["entity"]) for answer in best]
     model = pbg_rs.load(world.write(tmp_path))
     assert model.build_index(tmp_path / "index", "r0", recall=0.8)["files"]

@@ -20,8 +20,8 @@ _FUSABLE = ("contract",)
 _MANTISSA_BITS = 23
 _EXPONENT_BIAS = 127
 
-Builder = ir.IRBuilder
-Value = ir.Value
+type Builder = ir.IRBuilder
+type Value = ir.Value
 
 
 @functools.cache
@@ -72,7 +72,7 @@ def prefetch(builder: Builder, pointer: Value) -> None:
     _call(builder, "prefetch.p0", ir.VoidType(), pointer, read, second_cache, data)
 
 
-def reduce_lanes(builder: Builder, vector: Value, combine: Callable = Builder.fadd) -> Value:
+def reduce_lanes(builder: Builder, vector: Value, combine: Callable = ir.IRBuilder.fadd) -> Value:
     """The sum of the lanes, or another combination of them, in a fixed order."""
     while half := vector.type.count // 2:
         masks = (ir.Constant(ir.VectorType(_INT, half), [*range(k, k + half)]) for k in (0, half))
