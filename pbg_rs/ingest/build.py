@@ -107,17 +107,21 @@ def _drop_duplicates(db: duckdb.DuckDBPyConnection) -> int:
     before = len(db.table("edges"))
     is_suspect = "folder = 'train' AND hash(lhs, rel, rhs) IN (FROM repeated)"
     # Sorting hashes takes a third of the time that grouping all the edges would.
-    db.execute(f"""
+    db.execute("""
         CREATE TABLE repeated AS
         SELECT key FROM (SELECT hash(lhs, rel, rhs) AS key FROM edges WHERE folder = 'train')
-        QUALIFY key = lag(key) OVER (ORDER BY key);
-
-        CREATE TABLE merged AS
-        SELECT folder, lhs, rel, rhs, max(weight) FROM edges WHERE {is_suspect} GROUP BY ALL;
-        DELETE FROM edges WHERE {is_suspect};
-        INSERT INTO edges FROM merged;
-        DROP TABLE repeated; DROP TABLE merged;
+        QUALIFY key = lag(key) OVER (ORDER BY key)
     """)
+    if len(db.table("repeated")):
+        # A copy, because DELETE runs out of memory on a large table: it cannot spill to disk.
+        db.execute(f"""
+            CREATE TABLE merged AS FROM edges WHERE NOT ({is_suspect});
+            INSERT INTO merged
+            SELECT folder, lhs, rel, rhs, max(weight) FROM edges WHERE {is_suspect} GROUP BY ALL;
+            DROP TABLE edges;
+            ALTER TABLE merged RENAME TO edges;
+        """)
+    db.execute("DROP TABLE repeated")
     return before - len(db.table("edges"))
 
 
