@@ -117,7 +117,7 @@ def map_end(file: io.FileIO, dtype: str, shape: tuple[int, int]) -> np.ndarray:
 def read_parquet(file: io.FileIO, _: tuple[int, int]) -> Content:
     import pyarrow.parquet as pq
 
-    table = pq.ParquetFile(file).read(["name", "vector"])
+    table = pq.ParquetFile(file, pre_buffer=False).read(["name", "vector"])
     floats = [chunk.flatten().to_numpy() for chunk in table["vector"].chunks]
     return table["name"].to_pylist(), floats[0] if len(floats) == 1 else np.concatenate(floats)
 

@@ -7,12 +7,15 @@ import io
 import os
 import random
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from ingest.imported import EDGES, random_edges, read_table, text
 
 from pbg_rs.errors import UserError
 from pbg_rs.ingest.formats import text as text_format
+from pbg_rs.ingest.formats.columnar import parquet_batches
 from pbg_rs.ingest.formats.text import MAX_LINE, MAX_PREAMBLE
 
 TRIPLE = ["head", "relation", "tail"]
@@ -100,3 +103,12 @@ def test_many_batches_make_one_graph(imported, monkeypatch):
     monkeypatch.setattr("pbg_rs.ingest.loading._SAMPLE_ROWS", 50)
     edges = sorted(random_edges(400, 50), key=lambda edge: edge[1])
     assert imported(text(edges)).edges() == sorted(edges)
+
+
+def test_a_parquet_file_is_not_held_while_it_is_read(tmp_path):
+    path, noise = tmp_path / "large.parquet", np.random.default_rng(0).random(4_000_000)
+    pq.write_table(pa.table({"noise": noise}), path, row_group_size=100_000)
+    before = pa.total_allocated_bytes()
+    with parquet_batches(path) as batches:
+        held = max(pa.total_allocated_bytes() - before for _ in batches)
+    assert held < path.stat().st_size / 4

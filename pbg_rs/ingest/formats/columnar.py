@@ -45,7 +45,8 @@ def parquet_batches(path: Path) -> Iterator[Iterator[Batch]]:
             name for part, keys in parts.items() for name in (*pq.read_schema(part).names, *keys)
         )
         for part, keys in parts.items():
-            with pq.ParquetFile(part, page_checksum_verification=True) as file:
+            # What Arrow buffers ahead it keeps until the file is closed.
+            with pq.ParquetFile(part, pre_buffer=False, page_checksum_verification=True) as file:
                 absent = headings.keys() - file.schema_arrow.names
                 for batch in file.iter_batches(_BATCH_ROWS):
                     for name in absent:
