@@ -19,6 +19,8 @@ from pbg_rs.ingest.partitioning import partition_types
 from pbg_rs.ingest.workspace import open_workspace
 from pbg_rs.ingest.writer import GraphWriter
 
+_HASHES_AT_ONCE = 2**25  # a larger sort takes memory beyond DuckDB's limit
+
 
 @dataclass(frozen=True)
 class Request:
@@ -107,11 +109,13 @@ def _drop_duplicates(db: duckdb.DuckDBPyConnection) -> int:
     before = len(db.table("edges"))
     is_suspect = "folder = 'train' AND hash(lhs, rel, rhs) IN (FROM repeated)"
     # Sorting hashes takes a third of the time that grouping all the edges would.
-    db.execute("""
-        CREATE TABLE repeated AS
-        SELECT key FROM (SELECT hash(lhs, rel, rhs) AS key FROM edges WHERE folder = 'train')
-        QUALIFY key = lag(key) OVER (ORDER BY key)
-    """)
+    db.execute("CREATE TABLE repeated (key UBIGINT)")
+    for part in range(parts := 1 + before // _HASHES_AT_ONCE):
+        db.execute(f"""
+            INSERT INTO repeated SELECT hash(lhs, rel, rhs) AS key FROM edges
+            WHERE folder = 'train' AND key % {parts} = {part}
+            QUALIFY key = lag(key) OVER (ORDER BY key)
+        """)
     if len(db.table("repeated")):
         # A copy, because DELETE runs out of memory on a large table: it cannot spill to disk.
         db.execute(f"""

@@ -48,7 +48,11 @@ def count_held_out_flaws(db: duckdb.DuckDBPyConnection, split: str) -> dict[str,
     [counts] = db.sql(f"""
         WITH held AS (FROM edges WHERE folder = '{split}'),
         train AS NOT MATERIALIZED (FROM edges WHERE folder = 'train'),
-        seen AS (SELECT lhs AS id FROM train UNION SELECT rhs FROM train)
+        named AS (SELECT unnest([lhs, rhs]) FROM held),
+        seen AS (
+            SELECT lhs FROM train WHERE lhs IN (FROM named)
+            UNION SELECT rhs FROM train WHERE rhs IN (FROM named)
+        )
         SELECT
             (SELECT count(*) - count(DISTINCT (lhs, rel, rhs)) FROM held),
             (SELECT count(*) FROM held SEMI JOIN train USING (lhs, rel, rhs)),
