@@ -49,11 +49,9 @@ def scan[Summary](
     return scan_groups(trained, groups, summarize, only, block_floats)
 
 
-def group_queries(
-    trained: Trained, queries: Edges, side: int, release: bool = True
-) -> dict[str, list[Group]]:
+def group_queries(trained: Trained, queries: Edges, side: int) -> dict[str, list[Group]]:
     """The queries, projected, by the type of their candidates."""
-    anchors = trained.side_vectors(queries, 1 - side, release)
+    anchors = trained.side_vectors(queries, 1 - side)
     groups: dict[str, list[Group]] = {}
     for relation, places in group_by(queries.rel):
         scorer = trained.scorer(relation, side)

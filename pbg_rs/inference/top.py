@@ -57,15 +57,10 @@ class Excluded:
         """The most trained candidates that each query can lose."""
         return 1 + np.diff(self.known.spans[queries])[:, 0]
 
-    def first_allowed(self, queries: np.ndarray, proposed: np.ndarray, count: int) -> np.ndarray:
-        """[query, count], from a longer row of entities for each. In both, -1 is none."""
-        is_allowed = (proposed >= 0) & (proposed != self.own[queries, None])
-        is_allowed &= ~_are_among(self._slots[queries, None] | proposed, self._keys)
-        is_allowed &= ~_are_among(proposed, self._untrained[self.type_ids[queries[0]]])
-        columns = is_allowed.cumsum(axis=1) - 1
-        kept, first = np.nonzero(is_allowed & (columns < count)), np.full((len(queries), count), -1)
-        first[kept[0], columns[kept]] = proposed[kept]
-        return first
+    def covers(self, found: Found) -> np.ndarray:
+        keys = self._slots[found.queries] | found.entities
+        is_known = np.searchsorted(self._keys, keys) < np.searchsorted(self._keys, keys + 1)
+        return is_known | (found.entities == self.own[found.queries])
 
     def hide(self, block: Block) -> None:
         """Set their scores to -inf."""
@@ -157,13 +152,6 @@ class TopK:
     def _keep(self, found: Found) -> Found:
         self._pool, self._kept, self._added = [found], len(found.scores), 0
         return found
-
-
-def _are_among(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
-    """np.isin, without its sorting."""
-    if len(ascending) == 0:
-        return np.zeros(values.shape, bool)
-    return ascending.take(np.searchsorted(ascending, values), mode="clip") == values
 
 
 def _by_question_best_first(questions: np.ndarray, scores: np.ndarray) -> np.ndarray:

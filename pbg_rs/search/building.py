@@ -6,20 +6,26 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pbg_rs.errors import UserError
 from pbg_rs.export.folder import MANIFEST, output_folder
 from pbg_rs.inference.blocks import group_queries
 from pbg_rs.inference.evaluation import SIDES
+from pbg_rs.inference.names import ASKED
 from pbg_rs.inference.predict import Predictor
 from pbg_rs.inference.queries import trained_relations
-from pbg_rs.inference.trial import Recall, Trial
+from pbg_rs.inference.top import Found
 from pbg_rs.models.metrics import METRICS
 from pbg_rs.search.rescoring import Rescorer
 from pbg_rs.search.shortlists import Effort, Shortlister, cell_count
+from pbg_rs.sides import RHS
+from pbg_rs.storage.edges import Edges
 from pbg_rs.storage.files import read_manifest
 
 logger = logging.getLogger(__name__)
 
+_TRIAL_QUERIES = 500
 # What a code in a probed cell and a shortlisted candidate cost, in exact scores.
 _CODE_COST, _RESCORING_COST = 0.3, 60
 
@@ -63,22 +69,21 @@ def _build_search(
         return search | {"exact": "there are too few candidates for an index to be faster"}
 
     logger.info("Indexing the %ss of %r.", side_name, name)
-    trial = Trial(predictor, relation, side)
-    [[group]] = group_queries(trained, trial.queries, side).values()
-    rescorer = Rescorer(trained, types[side], group, trial.excluded, predictor.k)
-    shortlister = Shortlister.build(trained, group.scorer, types[side])
-
-    def recall_of(effort: Effort) -> Recall:
-        return trial.recall(rescorer.search(shortlister, effort))
-
+    trial = _Trial(predictor, relation, side)
+    scorer = trial.rescorer.group.scorer
+    shortlister = Shortlister.build(trained, scorer, types[side])
     widest = max(efforts, key=lambda effort: effort.probes * effort.shortlist)
-    signs = (1, -1) if group.scorer.model.metric is METRICS["dot"] else (1,)
-    reach, sign = max((recall_of(widest._replace(sign=s)).assured, s) for s in signs)
+    signs = (1, -1) if scorer.model.metric is METRICS["dot"] else (1,)
+    reach, sign = max(
+        (trial.recalls(shortlister, widest._replace(sign=s)).mean(), s) for s in signs
+    )
     for effort in (effort._replace(sign=sign) for effort in efforts if reach >= target):
-        if (recall := recall_of(effort)).assured >= target:
+        recalls = trial.recalls(shortlister, effort)
+        # Two standard errors to spare, so that other queries reach the target too.
+        if recalls.mean() - 2 * recalls.std() / np.sqrt(len(recalls)) >= target:
             file = f"{side_name}s_{relation}.faiss"
             shortlister.write(folder / file)
-            return search | {"file": file, "recall": recall.mean, "effort": effort._asdict()}
+            return search | {"file": file, "recall": recalls.mean(), "effort": effort._asdict()}
     return search | {"exact": f"an index reaches a recall of only {reach:.3f}"}
 
 
@@ -94,3 +99,41 @@ def _efforts(candidates: int, k: int) -> list[Effort]:
         for shortlist in (max(k, 10) << doublings for doublings in range(1, 9))
     }
     return sorted((e for e in costs if costs[e] < candidates / 2), key=costs.__getitem__)
+
+
+class _Trial:
+    """Queries like the graph's own, and their exact answers."""
+
+    def __init__(self, predictor: Predictor, relation: int, side: int) -> None:
+        trained, queries = predictor.trained, _trial_queries(predictor, relation, side)
+        top = predictor.top_k(np.arange(queries.size), queries, side)
+        self._exact = top.best()
+        [(entity_type, [group])] = group_queries(trained, queries, side).items()
+        self.rescorer = Rescorer(trained, entity_type, group, top.excluded, predictor.k)
+
+    def recalls(self, shortlister: Shortlister, effort: Effort) -> np.ndarray:
+        """For each query that the index answers, the share of its best k that it finds."""
+        found, size = self.rescorer.search(shortlister, effort), len(self.rescorer.group.places)
+        is_answered = np.bincount(found.queries, minlength=size) > 0
+        if is_answered.mean() < 0.5:  # an index that leaves most to exact scoring gains nothing
+            return np.zeros(size)
+        hits = np.isin(_keys(self._exact), _keys(found))
+        return np.bincount(self._exact.queries, hits, size)[is_answered] / self.rescorer.k
+
+
+def _keys(found: Found) -> np.ndarray:
+    return found.queries << 40 | found.entities
+
+
+def _trial_queries(predictor: Predictor, relation: int, side: int) -> Edges:
+    """From the relation's edges; random entities make up the number if those are few."""
+    graph, rng = predictor.trained.graph, np.random.default_rng(0)
+    folders = filter(graph.has_edges_in, predictor.trained.checkpoint.edge_folders.values())
+    count = graph.entity_count(graph.relations[relation].types[1 - side])
+    has_edge = np.zeros(count, bool)
+    for edges in graph.stream_edges(*folders):
+        has_edge[edges.entities(1 - side)[edges.rel == relation]] = True
+    shuffled = rng.permutation(count)
+    given = np.r_[shuffled[has_edge[shuffled]], shuffled[~has_edge[shuffled]]][:_TRIAL_QUERIES]
+    asked, relations = np.full_like(given, ASKED), np.full_like(given, relation)
+    return Edges(given, relations, asked) if side == RHS else Edges(asked, relations, given)

@@ -48,7 +48,7 @@ class Index:
     def search(self, trained: Trained, queries: Edges, side: int, top: TopK) -> Iterable[Found]:
         pieces, reasons = [], Counter[str]()
         remaining: dict[str, list[Group]] = {}
-        for entity_type, groups in group_queries(trained, queries, side, release=False).items():
+        for entity_type, groups in group_queries(trained, queries, side).items():
             for group in groups:
                 search = self._plan(group, int(queries.rel[group.places[0]]), side, top)
                 if "file" in search:

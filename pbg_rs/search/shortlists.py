@@ -73,22 +73,13 @@ class Shortlister:
         """pbg_rs 0.1.0 indexed only a part of KSR's projections."""
         return bool(self._index.d == _space(scorer, queries.take(slice(1))).shape[1])
 
-    def propose(self, scorer: Scorer, queries: Projected, effort: Effort, spare: int) -> np.ndarray:
-        """[query, shortlist + spare] of entity indexes; -1 where the cells hold too few.
-
-        The spare ones make up for known answers, which take the nearest cells' room too.
-        """
+    def propose(self, scorer: Scorer, queries: Projected, effort: Effort) -> np.ndarray:
+        """[query, shortlist] of entity indexes; -1 where the cells hold too few."""
         if queries.offsets is not None:
             queries = Projected(queries.rows, np.ones_like(queries.offsets))
         points = effort.sign * _space(scorer, queries)
-        index, threads = self._index, faiss.omp_get_max_threads()
-        probes = effort.probes + 2 * spare * index.nlist // index.ntotal
-        parameters = faiss.SearchParametersIVF(nprobe=min(probes, index.nlist))
-        faiss.omp_set_num_threads(1)  # for this thread alone, which is one of several
-        try:
-            return index.search(points, effort.shortlist + spare, params=parameters)[1]
-        finally:
-            faiss.omp_set_num_threads(threads)
+        parameters = faiss.SearchParametersIVF(nprobe=effort.probes)
+        return self._index.search(points, effort.shortlist, params=parameters)[1]
 
 
 def cell_count(candidates: int) -> int:

@@ -29,11 +29,6 @@ from support import (
 from pbg_rs.distributed import launch
 from pbg_rs.inference.trained import Trained
 
-# On so small a graph, a pass's time goes into the messages that move its slices.
-FEW_SLICES = """
-import pbg_rs.training.slices
-pbg_rs.training.slices._SLICES_IN_A_PARTITION = 2
-"""
 # Has each rank write down the shared parameters that it holds when a checkpoint is saved.
 WITNESS = """
 import numpy as np
@@ -82,9 +77,7 @@ def cluster_config(graph, folder, **more):
         "checkpoint_seconds": 0,
         "distributed_init_method": f"file://{folder}/meet",
     }
-    config = write_config(folder / "c.py", settings(graph, folder / "model", **cluster | more))
-    config.write_text(config.read_text() + FEW_SLICES)
-    return config
+    return write_config(folder / "c.py", settings(graph, folder / "model", **cluster | more))
 
 
 def last_words(process):
@@ -121,9 +114,7 @@ def test_ranks_learn_one_model(tmp_path, operator, machines, servers):
     values |= {"init_vectors": str(vectors), "freeze": ["init_vectors"]}
     values["reciprocal"] = operator == "transh"
     config = write_config(tmp_path / "c.py", values)
-    config.write_text(
-        config.read_text() + FEW_SLICES + WITNESS + ROLL_CALL.format(folder=str(tmp_path))
-    )
+    config.write_text(config.read_text() + WITNESS + ROLL_CALL.format(folder=str(tmp_path)))
     result = command("pbg-rs", "launch", config, "--machines", machines)
     assert result.returncode == 0 and "Warning" not in result.stderr, result.stderr
 

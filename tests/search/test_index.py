@@ -72,23 +72,13 @@ def test_known_answers_and_the_query_entity_stay_out(tmp_path):
         ({"tail": "e1", "relation": "r0"}, "lacks that relation"),
         ({"head": "e1", "relation": "r0", "k": 11}, "k up to 10"),
         ({"head": "e1", "relation": "r0", "among": ["e2", "e3"]}, "--among only some"),
+        ({"head": "e0", "relation": "r0"}, "too few new answers"),
     ],
 )
 def test_what_the_index_cannot_serve_is_scored_exactly(run, query, reason, caplog):
     model = pbg_rs.load(run / "model")
     assert model.with_index(run / "index").predict(**query) == model.predict(**query)
     assert reason in caplog.text
-
-
-def test_a_query_whose_best_answers_are_all_known_stays_with_the_index(tmp_path, caplog):
-    world = large_world("transh")
-    model, busy = pbg_rs.load(world.write(tmp_path)), ASKING[:20]
-    for head, best in zip(busy, model.predict(busy, "r0", k=300), strict=True):
-        world.edges += [(head, 0, answer["entity"]) for answer in best]
-    model = pbg_rs.load(world.write(tmp_path))
-    assert model.build_index(tmp_path / "index", "r0", recall=0.8)["files"]
-    found = model.with_index(tmp_path / "index").predict(busy, "r0")
-    assert recall(found, model.predict(busy, "r0")) > 0.78 and "Exact" not in caplog.text
 
 
 def test_a_crowded_shell_is_not_indexed(tmp_path, caplog):
