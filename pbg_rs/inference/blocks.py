@@ -31,6 +31,9 @@ class Group(NamedTuple):
     places: np.ndarray
     projected: Projected
 
+    def take(self, selection: slice | np.ndarray) -> Group:
+        return Group(self.scorer, self.places[selection], self.projected.take(selection))
+
 
 def scan[Summary](
     trained: Trained,
@@ -49,9 +52,11 @@ def scan[Summary](
     return scan_groups(trained, groups, summarize, only, block_floats)
 
 
-def group_queries(trained: Trained, queries: Edges, side: int) -> dict[str, list[Group]]:
+def group_queries(
+    trained: Trained, queries: Edges, side: int, release: bool = True
+) -> dict[str, list[Group]]:
     """The queries, projected, by the type of their candidates."""
-    anchors = trained.side_vectors(queries, 1 - side)
+    anchors = trained.side_vectors(queries, 1 - side, release)
     groups: dict[str, list[Group]] = {}
     for relation, places in group_by(queries.rel):
         scorer = trained.scorer(relation, side)
@@ -81,9 +86,21 @@ def _joined(scorer: Scorer, groups: list[Group]) -> list[Group]:
     aligned = aligned_rows(*rows.shape)[:, : rows.shape[1]]
     aligned[:] = rows
     scorers = np.repeat(np.arange(len(groups)), [len(group.places) for group in groups])
-    projected = Projected(aligned, scorers=scorers)
-    spans = [slice(at, at + _MERGED_QUERIES) for at in range(0, len(places), _MERGED_QUERIES)]
-    return [Group(scorer, places[span], projected.take(span)) for span in spans]
+    return _cut(Group(scorer, places, Projected(aligned, scorers=scorers)), _MERGED_QUERIES)
+
+
+def _cut(group: Group, size: int) -> list[Group]:
+    if len(group.places) in range(1, size):
+        return [group]
+    return [group.take(slice(at, at + size)) for at in range(0, len(group.places), size)]
+
+
+def score_blocks(
+    group: Group, indexes: np.ndarray, candidates: Projected, block_floats: int = BLOCK_FLOATS
+) -> Iterator[Block]:
+    """Every query of a group with every one of some candidates."""
+    for scorer, places, projected in _cut(group, max(block_floats // len(indexes), 1)):
+        yield Block(places, indexes, scorer.all_pairs(projected, candidates))
 
 
 def scan_groups[Summary](
@@ -98,13 +115,13 @@ def scan_groups[Summary](
 
     def score(task: tuple[list[Group], np.ndarray, np.ndarray]) -> list[Summary]:
         some_groups, indexes, vectors = task
-        step, summaries = max(block_floats // len(indexes), 1), []
-        for scorer, places, projected in some_groups:
-            candidates = scorer.candidates(vectors)
-            for rows in (slice(start, start + step) for start in range(0, len(places), step)):
-                scores = scorer.all_pairs(projected.take(rows), candidates)
-                summaries.append(summarize(Block(places[rows], indexes, scores)))
-        return summaries
+        return [
+            summarize(block)
+            for group in some_groups
+            for block in score_blocks(
+                group, indexes, group.scorer.candidates(vectors), block_floats
+            )
+        ]
 
     def tasks() -> Iterator[tuple[list[Group], np.ndarray, np.ndarray]]:
         for entity_type, its_groups in groups.items():

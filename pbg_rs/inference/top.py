@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pbg_rs.inference.blocks import Block
-from pbg_rs.inference.known import KnownAnswers, in_spans
+from pbg_rs.inference.known import KnownAnswers
 from pbg_rs.inference.names import Names
 from pbg_rs.inference.trained import group_by
-from pbg_rs.storage.edges import ENTITY_BITS
+from pbg_rs.kernels.contenders import Barred, pick_contenders
 from pbg_rs.storage.untrained import Untrained
 
-_WORST = np.finfo(np.float32).min  # above the -inf that hides a candidate
+_WORST = np.finfo(np.float32).min
 
 
 class Found(NamedTuple):
@@ -45,42 +45,13 @@ class Excluded:
         self.type_ids, self.own = type_ids, own
         self._untrained = list(untrained.entities.values())
         self.known = known or KnownAnswers(np.zeros((len(own), 2), np.int64), own[:0])
-        # Numbering the spans makes one sorted array of them, which one search serves.
-        is_start = np.zeros(len(self.known.entities) + 1, bool)
-        is_start[self.known.spans[:, 0]] = True
-        slots = np.cumsum(is_start) << ENTITY_BITS
-        self._keys = slots[:-1] | self.known.entities
-        starts, stops = self.known.spans.T
-        self._slots = np.where(starts < stops, slots[starts], 0)
 
     def counts(self, queries: np.ndarray) -> np.ndarray:
         """The most trained candidates that each query can lose."""
         return 1 + np.diff(self.known.spans[queries])[:, 0]
 
-    def covers(self, found: Found) -> np.ndarray:
-        keys = self._slots[found.queries] | found.entities
-        is_known = np.searchsorted(self._keys, keys) < np.searchsorted(self._keys, keys + 1)
-        return is_known | (found.entities == self.own[found.queries])
-
-    def hide(self, block: Block) -> None:
-        """Set their scores to -inf."""
-        if len(block.queries) == 0:
-            return
-        first, last = block.candidates[[0, -1]]
-
-        def hide(rows: np.ndarray | None, entities: np.ndarray) -> None:
-            columns = np.searchsorted(block.candidates, entities)
-            is_there = block.candidates[columns] == entities  # a shortlist has gaps
-            queries = slice(None) if rows is None else rows[is_there]
-            block.scores[queries, columns[is_there]] = -np.inf
-
-        untrained = self._untrained[self.type_ids[block.queries[0]]]  # all have one type
-        hide(None, untrained[slice(*np.searchsorted(untrained, [first, last + 1]))])
-        own, slots = self.own[block.queries], self._slots[block.queries]
-        (rows,) = np.nonzero((own >= first) & (own <= last))
-        hide(rows, own[rows])
-        starts, stops = np.searchsorted(self._keys, [slots + first, slots + last + 1])
-        hide(*in_spans(self.known.entities, starts, stops))
+    def of_type(self, type_id: int) -> Barred:
+        return Barred(self.own, *self.known, self._untrained[type_id])
 
 
 class TopK:
@@ -102,17 +73,14 @@ class TopK:
         self._kept = self._added = 0
 
     def contenders(self, block: Block) -> Found:
-        """The candidates that may still be among the best. Safe on any thread: floors only rise."""
-        floors = self._floors[self.questions[block.queries]]
-        (live,) = np.nonzero(block.scores.max(axis=1) >= floors)
-        block = Block(block.queries[live], block.candidates, block.scores[live])
-        self.excluded.hide(block)
-        floors, scores = floors[live], block.scores
-        (crowded,) = np.nonzero((scores >= floors[:, None]).sum(axis=1, dtype=np.int32) > self.k)
-        if len(crowded):
-            floors[crowded] = np.partition(scores[crowded], -self.k)[:, -self.k]
-        rows, columns = np.divmod(np.flatnonzero(scores >= floors[:, None]), scores.shape[1])
-        return Found(block.queries[rows], block.candidates[columns], scores[rows, columns])
+        """The candidates that may still be among the best. Safe on any thread."""
+        queries, candidates, scores = block
+        barred = self.excluded.of_type(self.type_ids[queries[0]])  # all have one type
+        heap = np.empty(min(self.k, len(candidates) + 1), np.float32)
+        picked = np.empty(scores.size, np.int64)
+        count = pick_contenders(*block, barred, self.questions, self._floors, heap, picked)
+        rows, columns = np.divmod(picked[:count], len(candidates))
+        return Found(queries[rows], candidates[columns], scores[rows, columns])
 
     def add(self, pieces: Iterable[Found]) -> None:
         room = self.k * len(self._floors)
@@ -129,7 +97,9 @@ class TopK:
         """The answers: question after question, best first."""
         found, types = self._drop_beaten(), list(self._names.graph.counts)
         questions, order = self.questions[found.queries], np.arange(len(found.scores))
-        is_tie = (np.diff(questions) == 0) & (found.scores[1:] == found.scores[:-1])
+        is_tie = (questions[1:] == questions[:-1]) & (found.scores[1:] == found.scores[:-1])
+        if not is_tie.any():
+            return found
         (tied,) = np.nonzero(np.r_[is_tie, False] | np.r_[False, is_tie])
         names = np.empty(len(order), object)
         for type_id, rows in group_by(self.type_ids[found.queries[tied]]):

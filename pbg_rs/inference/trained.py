@@ -1,5 +1,6 @@
 """A checkpoint as a model: its relations' scorers, and the scores of given triples."""
 
+import itertools
 import os
 from collections.abc import Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -135,8 +136,12 @@ def _narrowed(keys: np.ndarray) -> np.ndarray:
 
 def group_by(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each distinct key, in ascending order, with the places where it occurs."""
+    if len(keys) < 2:  # a single query comes here several times
+        yield from ((key, np.zeros(1, np.intp)) for key in keys.tolist())
+        return
     keys = _narrowed(keys)
     order = np.argsort(keys, kind="stable")
-    for places in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-        if len(places):
-            yield int(keys[places[0]]), places
+    ordered = keys[order]
+    starts = (np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist()
+    for start, stop in itertools.pairwise([0, *starts, len(keys)]):
+        yield int(ordered[start]), order[start:stop]

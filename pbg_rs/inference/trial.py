@@ -24,22 +24,22 @@ class Trial:
     are random entities, as when every one is asked about. A search must serve both kinds."""
 
     def __init__(self, predictor: Predictor, relation: int, side: int) -> None:
-        self.side = side
-        given = np.concatenate(_kinds_of_queries(predictor.trained, relation, 1 - side))
+        self.side, self.degrees = side, _degrees(predictor.trained, relation)
+        given = np.concatenate(_kinds_of_queries(self.degrees[1 - side]))
         given, self._drawn = np.unique(given, return_inverse=True)
         asked, relations = np.full_like(given, ASKED), np.full_like(given, relation)
         ends = (given, asked) if side == RHS else (asked, given)
         self.queries = Edges(ends[0], relations, ends[1])
         top = self.answered_by(predictor)
-        self.excluded, self._exact = top.excluded, top.best()
+        self.excluded, self.exact = top.excluded, top.best()
 
     def answered_by(self, predictor: Predictor) -> TopK:
         return predictor.top_k(np.arange(self.queries.size), self.queries, self.side)
 
     def recall(self, found: Found) -> Recall:
         """The share of the exact answers that were found, for the kind that fares worse."""
-        queries, size = self._exact.queries, self.queries.size
-        is_missed = ~np.isin(_keys(self._exact), _keys(found))
+        queries, size = self.exact.queries, self.queries.size
+        is_missed = ~np.isin(_keys(self.exact), _keys(found))
         wanted = np.maximum(np.bincount(queries, minlength=size), 1)
         shares = (1 - np.bincount(queries, is_missed, size) / wanted)[self._drawn].reshape(2, -1)
         means, errors = shares.mean(axis=1), shares.std(axis=1) / np.sqrt(_QUERIES_OF_A_KIND)
@@ -50,12 +50,19 @@ def _keys(found: Found) -> np.ndarray:
     return found.queries << ENTITY_BITS | found.entities
 
 
-def _kinds_of_queries(trained: Trained, relation: int, end: int) -> list[np.ndarray]:
-    graph, rng = trained.graph, np.random.default_rng(0)
-    folders = filter(graph.has_edges_in, trained.checkpoint.edge_folders.values())
-    degrees = np.zeros(graph.entity_count(graph.relations[relation].types[end]), np.int32)
+def _degrees(trained: Trained, relation: int) -> list[np.ndarray]:
+    """By side, how many of the relation's training edges each entity has."""
+    graph = trained.graph
+    folders = filter(graph.has_edges_in, trained.checkpoint.training_folders)
+    degrees = [np.zeros(graph.entity_count(t), np.int64) for t in graph.relations[relation].types]
     for edges in graph.stream_pieces(folders, graph.buckets):
-        np.add.at(degrees, edges.entities(end)[edges.rel == relation], 1)
+        for side, own in enumerate(degrees):
+            np.add.at(own, edges.entities(side)[edges.rel == relation], 1)
+    return degrees
+
+
+def _kinds_of_queries(degrees: np.ndarray) -> list[np.ndarray]:
+    rng = np.random.default_rng(0)
     # Entities without an edge of the relation make up the number, if those with one are few.
     shuffled = rng.permutation(len(degrees))
     by_entity = shuffled[np.argsort(degrees[shuffled] == 0, kind="stable")][:_QUERIES_OF_A_KIND]

@@ -104,10 +104,15 @@ def specialized_kernel[Function: Callable[..., Any]](function: Function) -> Func
     branches on options vanish.
     """
     inlined(function)
+    latest: tuple[Any, Any] = None, None  # a look-up costs more than a small call does
 
     def call(constant: Any, *args: Any) -> Any:
-        with _CREATING:
-            compiled = _compile(function, constant, tuple(_classes_in(constant)))
+        nonlocal latest
+        its_constant, compiled = latest
+        if its_constant is not constant:
+            with _CREATING:
+                compiled = _compile(function, constant, tuple(_classes_in(constant)))
+            latest = constant, compiled
         return compiled(*args)
 
     return cast(Function, functools.wraps(function)(call))

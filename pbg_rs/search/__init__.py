@@ -1,1 +1,1 @@
-"""Approximate prediction: FAISS proposes candidates, and the model scores them."""
+"""Approximate prediction: the model scores only the cells of entities that suit a query."""

@@ -102,18 +102,20 @@ def write_manifest(path: Path, fields: dict[str, Any]) -> None:
     replace_text(path, json.dumps({"format_version": FORMAT_VERSION, **fields}, indent=2) + "\n")
 
 
-def read_manifest(path: Path, advice: str = "") -> dict[str, Any]:
+def read_manifest(path: Path, advice: str = "", latest: int = FORMAT_VERSION) -> dict[str, Any]:
     with reading(path, advice):
-        return parse_manifest(path.read_bytes(), path, advice)
+        return parse_manifest(path.read_bytes(), path, advice, latest)
 
 
-def parse_manifest(content: bytes, path: Path, advice: str) -> dict[str, Any]:
+def parse_manifest(
+    content: bytes, path: Path, advice: str, latest: int = FORMAT_VERSION
+) -> dict[str, Any]:
     manifest = parse_json(content, path, advice)
     if not isinstance(manifest, dict) or "format_version" not in manifest:
         raise Damaged(f"{path} was not written by pbg_rs. {advice}".rstrip())
-    if (version := manifest["format_version"]) != FORMAT_VERSION:
+    if (version := manifest["format_version"]) not in range(1, latest + 1):
         raise UserError(
-            f"{path} has format version {version}, and this pbg_rs reads version "
-            f"{FORMAT_VERSION}. Upgrade pbg_rs."
+            f"{path} has format version {version}, and this pbg_rs reads up to version "
+            f"{latest}. Upgrade pbg_rs."
         )
     return manifest

@@ -72,7 +72,6 @@ def test_known_answers_and_the_query_entity_stay_out(tmp_path):
         ({"tail": "e1", "relation": "r0"}, "lacks that relation"),
         ({"head": "e1", "relation": "r0", "k": 11}, "k up to 10"),
         ({"head": "e1", "relation": "r0", "among": ["e2", "e3"]}, "--among only some"),
-        ({"head": "e0", "relation": "r0"}, "too few new answers"),
     ],
 )
 def test_what_the_index_cannot_serve_is_scored_exactly(run, query, reason, caplog):
@@ -81,13 +80,44 @@ def test_what_the_index_cannot_serve_is_scored_exactly(run, query, reason, caplo
     assert reason in caplog.text
 
 
+def test_a_query_whose_best_answers_are_all_known_searches_further(tmp_path, caplog):
+    world = large_world("transe")
+    model = pbg_rs.load(world.write(tmp_path / "before"))
+    for head, answers in zip(ASKING[:20], model.predict(ASKING[:20], "r1", k=2000), strict=True):
+        world.edges += [(head, 1, answer["entity"]) for answer in answers]
+    model = pbg_rs.load(world.write(tmp_path / "after", 2))
+    model.build_index(tmp_path / "index", "r1", recall=0.7)
+    found = model.with_index(tmp_path / "index").predict(ASKING[:20], "r1")
+    assert {len(answers) for answers in found} == {10}
+    assert recall(found, model.predict(ASKING[:20], "r1")) > 0.65
+    assert "Exact" not in caplog.text
+
+
+def test_hubs_are_found_wherever_they_lie(tmp_path):
+    world, hubs = large_world("transe"), NAMES[-200:]
+    for hub in hubs:  # near the origin, and so nearer to every query than any cluster is
+        world.entities["all"][hub] *= 0.3
+    world.edges += [(head, 1, hub) for hub in hubs for head in NAMES[1000:1003]]
+    model = pbg_rs.load(world.write(tmp_path))
+    [search] = model.build_index(tmp_path / "index", "r1")["searches"]
+    assert search["effort"]["hubs"] == 256
+    found = model.with_index(tmp_path / "index").predict(ASKING, "r1")
+    assert recall(found, model.predict(ASKING, "r1")) > 0.94
+
+
+def test_a_query_has_the_same_answers_alone_as_in_a_batch(run):
+    indexed = pbg_rs.load(run / "model").with_index(run / "index")
+    alone = [indexed.predict(head, "r0") for head in NAMES[:20]]
+    assert alone == indexed.predict(NAMES[:200], "r0")[:20]
+
+
 def test_a_crowded_shell_is_not_indexed(tmp_path, caplog):
     world = large_world("sphere")
     world.relations[0][3]["radius"][...] = 1.5
     model = pbg_rs.load(world.write(tmp_path))
     assert model.build_index(tmp_path / "index", "r0")["files"] == []
     assert model.with_index(tmp_path / "index").predict(ASKING, "r0") == model.predict(ASKING, "r0")
-    assert "reaches a recall of only" in caplog.text
+    assert "an index would score" in caplog.text
 
 
 def test_a_hyperplane_below_all_candidates_is_found_from_below(tmp_path):
@@ -95,7 +125,7 @@ def test_a_hyperplane_below_all_candidates_is_found_from_below(tmp_path):
     world.relations[0][3]["radius"][...] = 0
     model = pbg_rs.load(world.write(tmp_path))
     [search] = model.build_index(tmp_path / "index", "r0", recall=0.8)["searches"]
-    assert search["effort"]["sign"] == -1
+    assert "file" in search
     found = model.with_index(tmp_path / "index").predict(ASKING, "r0")
     assert recall(found, model.predict(ASKING, "r0")) > 0.78
 

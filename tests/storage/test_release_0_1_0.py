@@ -40,10 +40,9 @@ def test_it_gives_the_same_answers(run, caplog):
     assert {key: filtered[key] for key in then["filtered"]} == pytest.approx(then["filtered"])
     assert model.score(TRIPLES[:1])[0]["untrained"] == ["head"]
 
-    is_ksr = saved_settings(run)["relations"][0]["operator"] == "ksr"  # it was indexed wrongly
     found = model.with_index(run / "index").predict("e1", "r0", k=3)
-    assert found == about(then["predict" if is_ksr else "indexed"])
-    assert ("build it again" in caplog.text) == is_ksr
+    assert found == about(then["indexed"])
+    assert "Exact" not in caplog.text
 
 
 def test_it_resumes_from_its_own_values(run):

@@ -1,56 +1,54 @@
-"""Recall and speed of `predict` through an index, against exact scoring.
+"""Recall and speed of `predict` through an index, against exact scoring, on the human genes.
 
-The queries are the heads of random edges of one relation, drawn apart from those that tuned the
-index. Both ways are whole calls, from names to named answers, with known triples left out.
+The queries are the heads of test edges, so busy genes come often. Both ways are whole calls on a
+loaded model, from names to named answers, with known triples left out.
 """
 
-from pathlib import Path
+from functools import partial
 
 import numpy as np
-from measuring import Run, call
+from measuring import call, train
+from reproduction.recipes import imported
 
 import pbg_rs
-from benchmarks.graphs import Size, edges_of, generated
 from benchmarks.options import Options
-from benchmarks.tables import figure, print_header, print_row, ratio
-from benchmarks.training import train_named, write_config
+from benchmarks.tables import duration, figure, print_header, print_row, ratio
+from benchmarks.training import HERE
 from pbg_rs.api import Embeddings
-from pbg_rs.inference.names import Names
-from pbg_rs.models import MODELS
-from pbg_rs.storage.graph import Graph
 
-SIZE = Size(entities=1_000_000, edges=8_000_000)
-EPOCHS, QUERIES = 10, 5000
-RELATION = "r0"  # the commonest
+MODELS = ("transh", "manifolde_sphere", "manifolde_hyperplane", "complex")
+RELATION, QUERIES, SINGLE_QUERIES = "cited_in", 2000, 100
 
 
 def measure(options: Options) -> None:
-    size = SIZE.scaled(options.scale)
-    graph = generated(Path("run"), size, options.seed)
-    heads = random_heads(graph, options.seed)
-    print(f"\n{size}; {EPOCHS} epochs; {QUERIES:,} queries.")
-    print_header("Model", "Recall@10", "Queries/s, index", "Exact", "Ratio")
+    speeds = "Exact", "Ratio"
+    print_header("Model", "Build", "Recall@10", "Queries/s", *speeds, "One call", *speeds)
     for name in MODELS:
-        write_config(name, graph, name, num_epochs=EPOCHS)
-        train_named(name)
-        model, index = pbg_rs.load(name), f"{name}_index"
-        [search] = model.build_index(index, RELATION)["searches"]
-        if "exact" in search:
-            print_row(f"`{name}`", search["exact"], "", "", "")
-            continue
-        found, exact = predict(model.with_index(index), heads), predict(model, heads)
-        pairs = zip(found.output, exact.output, strict=True)
-        recall = np.mean([answer in some for some, best in pairs for answer in best])
-        rates = QUERIES / found.seconds, QUERIES / exact.seconds
-        print_row(f"`{name}`", f"{recall:.3f}", *map(figure, rates), ratio(*rates))
+        train(HERE, imported("human_genes", name), checkpoint_path=name)
+        print_row(f"`{name}`", *cells(pbg_rs.load(name), f"{name}_index"))
 
 
-def random_heads(graph: Graph, seed: int) -> list[str]:
-    names, edges = Names(graph), edges_of(graph)
-    heads = edges.lhs[edges.rel == names.relations(RELATION)[0]]
-    return names.of("all", np.random.default_rng([seed, 1]).choice(heads, QUERIES)).tolist()
+def cells(model: Embeddings, index: str) -> list[str]:
+    edges = model.edges("test").to_pylist()
+    heads = [edge["head"] for edge in edges if edge["relation"] == RELATION][:QUERIES]
+    built = call(partial(model.build_index, index, RELATION))
+    if reason := built.output["searches"][0].get("exact"):
+        return [duration(built.seconds), reason]
+
+    ways = model.with_index(index), model
+    for way in ways:  # loads kernels, names, known edges and the index
+        one_by_one(way, heads[-20:])
+    found, exact = (call(partial(way.predict, heads, RELATION)) for way in ways)
+    pairs = zip(found.output, exact.output, strict=True)
+    recall = np.mean([answer in some for some, best in pairs for answer in best])
+    rates = [len(heads) / result.seconds for result in (found, exact)]
+    few = heads[:SINGLE_QUERIES]
+    calls = [call(partial(one_by_one, way, few)).seconds / len(few) for way in ways]
+    batch = *map(figure, rates), ratio(*rates)
+    single = *map(duration, calls), ratio(*reversed(calls))
+    return [duration(built.seconds), f"{recall:.3f}", *batch, *single]
 
 
-def predict(model: Embeddings, heads: list[str]) -> Run:
-    model.predict(heads[:1], RELATION)  # loads kernels, names and the index
-    return call(lambda: model.predict(heads, RELATION))
+def one_by_one(model: Embeddings, heads: list[str]) -> None:
+    for head in heads:
+        model.predict(head, RELATION)
