@@ -4,8 +4,9 @@ LLVM maps a vector of this width onto whatever the processor has: AVX-512, AVX2 
 """
 
 import functools
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from llvmlite import ir
 from numba.core import cgutils
@@ -22,6 +23,7 @@ _EXPONENT_BIAS = 127
 
 type Builder = ir.IRBuilder
 type Value = ir.Value
+type Tag = Callable[[Value], Value]  # says of a load or store what it cannot overlap
 
 
 @functools.cache
@@ -47,23 +49,48 @@ def first_lanes(builder: Builder, count: Value) -> Value:
     return builder.icmp_signed("<", ir.Constant(_INTS, list(range(LANES))), limit)
 
 
-def load(builder: Builder, pointer: Value, mask: Value | None) -> Value:
-    pointer = builder.bitcast(pointer, FLOATS.as_pointer())
+def load(builder: Builder, pointer: Value, mask: Value | None, tag: Tag) -> Value:
     if mask is None:
-        return builder.load(pointer, align=4)
-    return _call(builder, "masked.load.v16f32.p0", FLOATS, pointer, _INT(4), mask, constant(0))
+        return tag(builder.load(builder.bitcast(pointer, FLOATS.as_pointer()), align=4))
+    parts = []
+    for _, at, own in _masked_parts(builder, pointer, mask):
+        zeros = ir.Constant(ir.VectorType(FLOAT, own.type.count), None)
+        name = f"masked.load.v{own.type.count}f32.p0"
+        parts.append(tag(_call(builder, name, zeros.type, at, _INT(4), own, zeros)))
+    while len(parts) > 1:
+        both = _numbers(range(2 * parts[0].type.count))
+        parts = [builder.shuffle_vector(a, b, both) for a, b in itertools.batched(parts, 2)]
+    return parts[0]
 
 
-def store(builder: Builder, value: Value, pointer: Value, mask: Value | None) -> Value:
-    pointer = builder.bitcast(pointer, FLOATS.as_pointer())
+def store(builder: Builder, value: Value, pointer: Value, mask: Value | None, tag: Tag) -> None:
     if mask is None:
-        return builder.store(value, pointer, align=4)
-    return _call(builder, "masked.store.v16f32.p0", ir.VoidType(), value, pointer, _INT(4), mask)
+        tag(builder.store(value, builder.bitcast(pointer, FLOATS.as_pointer()), align=4))
+        return
+    for picked, at, own in _masked_parts(builder, pointer, mask):
+        part, name = (
+            builder.shuffle_vector(value, value, picked),
+            f"masked.store.v{own.type.count}f32.p0",
+        )
+        tag(_call(builder, name, ir.VoidType(), part, at, _INT(4), own))
+
+
+def _masked_parts(builder: Builder, pointer: Value, mask: Value) -> Iterator[tuple[Value, ...]]:
+    """The lanes, address and mask of each. Before AVX-512 a masked store is slow, and holds up the
+    next load. In quarters, LLVM needs no mask for a length that is a constant multiple of 4."""
+    size = LANES if has_feature("avx512f") else LANES // 4
+    for first in range(0, LANES, size):
+        picked, at = _numbers(range(first, first + size)), builder.gep(pointer, [_INT(first)])
+        at = builder.bitcast(at, ir.VectorType(FLOAT, size).as_pointer())
+        yield picked, at, builder.shuffle_vector(mask, mask, picked)
+
+
+def _numbers(values: Sequence[int]) -> Value:
+    return ir.Constant(ir.VectorType(_INT, len(values)), list(values))
 
 
 def store_quarter(builder: Builder, value: Value, quarter: int, pointer: Value) -> Value:
-    picked = ir.Constant(ir.VectorType(_INT, 4), list(range(4 * quarter, 4 * quarter + 4)))
-    part = builder.shuffle_vector(value, value, picked)
+    part = builder.shuffle_vector(value, value, _numbers(range(4 * quarter, 4 * quarter + 4)))
     return builder.store(part, builder.bitcast(pointer, part.type.as_pointer()), align=4)
 
 

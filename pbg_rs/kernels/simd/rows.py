@@ -353,7 +353,7 @@ def _evaluate(
         return _evaluate(builder, kind.row, first, builder.add(start, at), mask)
     if isinstance(kind, _Stored):
         pointer = builder.gep(builder.extract_value(value, 0), [at])
-        return kind.tag(lanes.load(builder, pointer, mask))
+        return lanes.load(builder, pointer, mask, kind.tag)
     if isinstance(kind, _Expression):
         operands = _operands(builder, kind, value)
         _, emit = _OPERATIONS[kind.operation]
@@ -392,7 +392,7 @@ def _assign(context: Any, builder: Builder, target: _Typed, source: _Typed) -> N
 
     def write(offset: Value, mask: Value | None) -> None:
         vector = _evaluate(builder, kind, value, offset, mask)
-        stored.tag(lanes.store(builder, vector, builder.gep(data, [offset]), mask))
+        lanes.store(builder, vector, builder.gep(data, [offset]), mask, stored.tag)
 
     _sweep(builder, size, write)
 

@@ -17,7 +17,7 @@ from pbg_rs.kernels.batches import (
 )
 from pbg_rs.kernels.compiling import inlined, specialized_kernel
 from pbg_rs.kernels.known import Known, prefetch_answers
-from pbg_rs.kernels.simd.rows import Row, prefetch, row
+from pbg_rs.kernels.simd.rows import Row, prefetch, row, row_at
 from pbg_rs.kernels.step.backward import activate_penalized, apply_loss, back_propagate
 from pbg_rs.kernels.step.forward import measure, project_side
 from pbg_rs.kernels.step.negatives import FusedLoss
@@ -95,6 +95,8 @@ def _prefetch_state(
         table = table_of(parameters, sampler, side, upcoming)
         for entity in scratch.upcoming_ids[side, : upcoming.slots[side]]:
             prefetch(adagrad_sum(table, entity))
+            # A prefetch waits for its page to be looked up. Close together, those waits overlap.
+            prefetch(row_at("entities", table.values + table.stride * entity, 1))
 
 
 @inlined
