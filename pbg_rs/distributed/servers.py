@@ -67,6 +67,7 @@ def _serve(server: Startable, world: World, rank: int, prepare: SubprocessInit) 
     parent = multiprocessing.parent_process()
     assert parent is not None
     exit_after(parent.join)
+    torch.set_num_threads(1)  # after each addition, idle threads would spin on the workers' cores
     if prepare is not None:
         prepare()
     logger.setLevel(logging.WARNING)  # the lock server would log each bucket twice

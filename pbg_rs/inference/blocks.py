@@ -20,7 +20,7 @@ _MANY_GROUPS = 32  # enough to repay compiling another kernel
 
 class Block(NamedTuple):
     queries: np.ndarray  # places among the queries
-    candidates: np.ndarray  # entity indexes, ascending
+    candidates: np.ndarray  # entity indexes; ascending, in a scan
     scores: np.ndarray  # [query, candidate]
 
 

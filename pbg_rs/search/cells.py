@@ -16,9 +16,9 @@ _ROOM_FOR_KNOWN = 2  # candidates that a query gets at least, for each answer th
 
 
 class _Piece(NamedTuple):
-    """A cell, or a part of a large one."""
+    """Some candidates, such as a cell's."""
 
-    rows: np.ndarray  # of the queries that search it
+    rows: np.ndarray  # of the queries that search them
     members: np.ndarray
 
 
@@ -70,15 +70,26 @@ class Cells:
 
         batches = runs(np.arange(len(barred)), BLOCK_FLOATS // len(self.sizes))
         pairs = np.concatenate([*map_ahead(choose, batches)])
-        return map_ahead(score, self._tasks(*np.divmod(pairs, len(self.sizes))))
+        return map_ahead(score, self._tasks(self._pieces(*np.divmod(pairs, len(self.sizes)))))
 
-    def _tasks(self, rows: np.ndarray, cells: np.ndarray) -> Iterator[list[_Piece]]:
+    def _pieces(self, rows: np.ndarray, cells: np.ndarray) -> list[_Piece]:
+        """From the pairs of a query and a cell, in the order of the queries."""
+        pieces = [
+            _Piece(rows[places], self._members[cell])
+            for cell, places in group_by(cells)
+            if cell in self._members
+        ]
+        if pieces and rows[0] == rows[-1]:  # a single query has no cell to share
+            return [_Piece(rows[:1], np.concatenate([piece.members for piece in pieces]))]
+        return pieces
+
+    def _tasks(self, pieces: list[_Piece]) -> Iterator[list[_Piece]]:
         """Each has about a block of candidates."""
         task, size, block_size = [], 0, BLOCK_FLOATS // self._trained.config["dimension"]
-        for cell, places in group_by(cells):
-            for members in runs(self._members.get(cell, cells[:0]), block_size):
-                task.append(_Piece(rows[places], members))
-                if (size := size + len(members)) >= block_size:
+        for rows, members in pieces:
+            for some in runs(members, block_size):
+                task.append(_Piece(rows, some))
+                if (size := size + len(some)) >= block_size:
                     yield task
                     task, size = [], 0
         if task:

@@ -94,9 +94,9 @@ def test_a_query_whose_best_answers_are_all_known_searches_further(tmp_path, cap
 
 
 def test_hubs_are_found_wherever_they_lie(tmp_path):
-    world, hubs = large_world("transe"), NAMES[-200:]
-    for hub in hubs:  # near the origin, and so nearer to every query than any cluster is
-        world.entities["all"][hub] *= 0.3
+    world, hubs = large_world("diagonal", {"comparator": "dot"}), NAMES[-200:]
+    for hub in hubs:  # long, and so good answers even at a wide angle
+        world.entities["all"][hub] *= 3
     world.edges += [(head, 1, hub) for hub in hubs for head in NAMES[1000:1003]]
     model = pbg_rs.load(world.write(tmp_path))
     [search] = model.build_index(tmp_path / "index", "r1")["searches"]
