@@ -1,9 +1,11 @@
 """What this process may use of its machine, container limits included."""
 
+import functools
 import math
 import os
 import resource
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,7 +21,7 @@ _MEMORY_FILES = (
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min([cores or 1, *_cpu_quotas()])
+    return min(cores or 1, _cpu_quota())
 
 
 def usable_memory() -> int:
@@ -46,12 +48,15 @@ def format_bytes(count: float) -> str:
     return f"{count:.3g} TB"
 
 
-def _cpu_quotas() -> Iterator[int]:
+@functools.cache  # reading it takes a fifth of a small query's time
+def _cpu_quota() -> int:
+    quotas = [sys.maxsize]
     for group in _cgroups("cpu"):
         v1 = _words(group / "cpu.cfs_quota_us") + _words(group / "cpu.cfs_period_us")
         match _words(group / "cpu.max") or v1:
             case [quota, period] if quota.isdecimal():  # no limit is "max" in v2, and -1 in v1
-                yield math.ceil(int(quota) / int(period))
+                quotas.append(math.ceil(int(quota) / int(period)))
+    return min(quotas)
 
 
 def _memory_rooms() -> Iterator[int]:

@@ -44,6 +44,7 @@ def test_a_cgroups_limits_apply(files, tmp_path, monkeypatch):
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(machine, "_CGROUP", tmp_path)
     monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(machine, "_cpu_quota", machine._cpu_quota.__wrapped__)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     assert (machine.usable_cores(), machine.usable_memory()) == (3, 1200)
 
@@ -91,6 +92,7 @@ def test_the_set_up_checks_python_and_fetches_only_what_is_needed(tmp_path):
     (tmp_path / "tools").mkdir()
     script = shutil.copy(Path(__file__).parents[1] / "tools" / "in-venv", tmp_path / "tools")
     (tmp_path / "pyproject.toml").touch()
+    (tmp_path / ".python-version").write_text("3.14\n")
     python, log = tmp_path / "python", tmp_path / "log"
     python.write_text(FAKE_PYTHON)
     python.chmod(0o755)

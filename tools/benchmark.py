@@ -10,7 +10,6 @@ import argparse
 import contextlib
 import logging
 import secrets
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -18,13 +17,13 @@ from pathlib import Path
 from benchmarks import (
     bulk,
     epochs,
-    example,
     export,
     features,
     growth,
     importing,
     new_entities,
     peers,
+    race,
     ranks,
     scale,
     search,
@@ -38,7 +37,7 @@ PARTS = {
     "features": features,
     "shapes": shapes,
     "peers": peers,
-    "example": example,
+    "race": race,
     "epochs": epochs,
     "import": importing,
     "growth": growth,
@@ -67,9 +66,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--seed", type=int, default=secrets.randbelow(10**6), help="default: a fresh one")
     add("--scale", type=float, default=1, help="multiplies the sizes of generated graphs")
     add("--folder", type=path, help="where to work; default: the temporary folder")
-    add("--peer-python", type=path, default=sys.executable, help="one with PyKEEN or TorchKGE")
+    add("--peer-python", type=path, action="append", default=[], help="one with a peer; may repeat")
     add("--fast-transx", type=path, help="Fast-TransX's transH binary")
-    add("--race-seconds", type=float, default=240, help="of training, after which a racer gives up")
+    add("--race-seconds", type=float, default=300, help="for which stock PBG trains, at least")
     add("--memory", help="a cap for the import part, such as 4GB")
     arguments = parser.parse_args()
     for name in set(arguments.parts) - set(PARTS):

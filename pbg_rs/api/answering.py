@@ -175,7 +175,7 @@ class Answering(Opened):
         recall: float = 0.95,
         overwrite: bool = False,
     ) -> dict[str, Any]:
-        """Write a FAISS index for `with_index`, and return its manifest.
+        """Write an index for `with_index`, and return its manifest.
 
         Args:
             out: A new folder for it.

@@ -64,7 +64,7 @@ def index(
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Build a FAISS index for `predict --index`, and measure its recall against exact scoring."""
+    """Build an index for `predict --index`, and measure its recall against exact scoring."""
     clean_up_on_sigterm()
     manifest = pbg_rs.load(checkpoint).build_index(
         out, relation, sides=side or ["tail"], k=k, recall=recall, overwrite=overwrite

@@ -22,7 +22,7 @@ class Projected(NamedTuple):
     scorers: np.ndarray | None = None  # for a `JointScorer`: the place of each row's own
 
     def take(self, selection: slice | np.ndarray) -> Projected:
-        return Projected(*[None if part is None else part[selection] for part in self])
+        return Projected._make([None if part is None else part[selection] for part in self])
 
 
 class Scorer:

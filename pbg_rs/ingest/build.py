@@ -10,6 +10,7 @@ import duckdb
 
 from pbg_rs.errors import UserError
 from pbg_rs.ingest import checks, naming, numbering
+from pbg_rs.ingest.duplicates import drop_duplicates
 from pbg_rs.ingest.growth import EarlierGraph, NoGraph, type_flags
 from pbg_rs.ingest.holdout import Holdout, hold_out
 from pbg_rs.ingest.loading import FALSE, SPLITS, LoadedSource, create_triples, load_inputs
@@ -18,8 +19,6 @@ from pbg_rs.ingest.options import ReadOptions
 from pbg_rs.ingest.partitioning import partition_types
 from pbg_rs.ingest.workspace import open_workspace
 from pbg_rs.ingest.writer import GraphWriter
-
-_HASHES_AT_ONCE = 2**25  # a larger sort takes memory beyond DuckDB's limit
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def build_graph(request: Request, folder: Path) -> dict[str, Any]:
         checks.check_guesses(db, [one.source for one in loaded])
         checks.warn_of_lookalikes(db)
 
-        rows = _drop_rows(db, loaded)
+        rows = _drop_rows(db, loaded, folder)
         if request.holdout.valid or request.holdout.test:
             hold_out(db, request.holdout)
         sizes = dict(db.sql("SELECT folder, count(*) FROM edges GROUP BY 1 ORDER BY 1").fetchall())
@@ -92,7 +91,9 @@ def _assign_ids(
     return types, relations
 
 
-def _drop_rows(db: duckdb.DuckDBPyConnection, loaded: list[LoadedSource]) -> dict[str, Any]:
+def _drop_rows(
+    db: duckdb.DuckDBPyConnection, loaded: list[LoadedSource], scratch: Path
+) -> dict[str, Any]:
     """Free the text, drop the duplicates, and account for every row."""
     dropped = sum((one.source.dropped for one in loaded), Counter[str]())
     valid = len(db.view("triples"))
@@ -100,33 +101,8 @@ def _drop_rows(db: duckdb.DuckDBPyConnection, loaded: list[LoadedSource]) -> dic
     dropped["false in train"] = valid - len(db.view("kept_triples"))
     for one in loaded:
         db.execute(f"DROP TABLE {one.table}")
-    dropped["duplicate"] = _drop_duplicates(db)
+    dropped["duplicate"] = drop_duplicates(db, scratch)
     return {"read": read, "kept": read - dropped.total(), "dropped": dict(+dropped)}
-
-
-def _drop_duplicates(db: duckdb.DuckDBPyConnection) -> int:
-    """Only from training: held-out sets keep their rows, so results compare with published ones."""
-    before = len(db.table("edges"))
-    is_suspect = "folder = 'train' AND hash(lhs, rel, rhs) IN (FROM repeated)"
-    # Sorting hashes takes a third of the time that grouping all the edges would.
-    db.execute("CREATE TABLE repeated (key UBIGINT)")
-    for part in range(parts := 1 + before // _HASHES_AT_ONCE):
-        db.execute(f"""
-            INSERT INTO repeated SELECT hash(lhs, rel, rhs) AS key FROM edges
-            WHERE folder = 'train' AND key % {parts} = {part}
-            QUALIFY key = lag(key) OVER (ORDER BY key)
-        """)
-    if len(db.table("repeated")):
-        # A copy, because DELETE runs out of memory on a large table: it cannot spill to disk.
-        db.execute(f"""
-            CREATE TABLE merged AS FROM edges WHERE NOT ({is_suspect});
-            INSERT INTO merged
-            SELECT folder, lhs, rel, rhs, max(weight) FROM edges WHERE {is_suspect} GROUP BY ALL;
-            DROP TABLE edges;
-            ALTER TABLE merged RENAME TO edges;
-        """)
-    db.execute("DROP TABLE repeated")
-    return before - len(db.table("edges"))
 
 
 def _partition(

@@ -106,7 +106,7 @@ def _least_effort(predictor: Predictor, trial: Trial, cells: Cells, target: floa
     def effort(probes: int) -> _Effort:
         chosen = cells.choose(projected, probes, barred, predictor.k)
         found = exact.take(chosen[exact.queries, cells.cell_of[exact.entities]])
-        return _Effort(chosen.mean(axis=0) @ cells.sizes, 0, probes, trial.recall(found))
+        return _Effort(float(chosen.mean(axis=0) @ cells.sizes), 0, probes, trial.recall(found))
 
     counts = range(1, len(cells.sizes))
     return effort(1 + bisect.bisect_left(counts, target, key=lambda n: effort(n).recall.assured))

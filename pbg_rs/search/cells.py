@@ -62,7 +62,7 @@ class Cells:
         def score(task: list[_Piece]) -> Found:
             members = np.concatenate([piece.members for piece in task])
             vectors = self._trained.checkpoint.vectors(self._type, members, release=False)
-            candidates, first, found = self.scorer.candidates(vectors), 0, []
+            candidates, first, found = self.scorer.candidates(vectors), 0, list[Found]()
             for rows, own in task:
                 projected = candidates.take(slice(first, first := first + len(own)))
                 found += map(top.contenders, score_blocks(group.take(rows), own, projected))

@@ -33,7 +33,7 @@ class Clusters(NamedTuple):
         return cls._around(trained, entity_type, cell_of, cells)
 
     @classmethod
-    def from_version_1(cls, content: bytes, trained: Trained, entity_type: str) -> Clusters:
+    def from_version_1(cls, content: bytearray, trained: Trained, entity_type: str) -> Clusters:
         """That was a FAISS inverted file of projections, whose lists are cells as good as any."""
         faiss = _faiss()
         index = faiss.deserialize_index(np.frombuffer(content, np.uint8))

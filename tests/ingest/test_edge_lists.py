@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from pbg_rs.cli import app
 from pbg_rs.errors import UserError
+from pbg_rs.ingest import duplicates
 
 ROWS = "1,2\n2,1\n2,3\n"
 
@@ -81,6 +82,13 @@ class TestRelations:
     def test_the_flag_is_never_ignored(self, imported):
         with pytest.raises(UserError, match="--relation is for files without"):
             imported("a\tr\tb\n", relation="s")
+
+
+def test_duplicates_are_found_among_more_edges_than_are_sorted_at_once(imported, monkeypatch):
+    monkeypatch.setattr(duplicates, "_HASHES_AT_ONCE", 50)
+    pairs = [(f"e{n % 17}", f"e{n % 19}") for n in range(500)]
+    run = imported(text([("source", "target"), *pairs], ","))
+    assert (run.summary["edges"], run.dropped) == ({"train": 17 * 19}, {"duplicate": 500 - 17 * 19})
 
 
 class TestWeights:

@@ -8,7 +8,7 @@ from pathlib import Path
 class Options:
     seed: int
     scale: float
-    peer_python: Path
+    peer_python: list[Path]
     fast_transx: Path | None
     race_seconds: float
     memory: str | None

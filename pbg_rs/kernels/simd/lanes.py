@@ -59,7 +59,8 @@ def load(builder: Builder, pointer: Value, mask: Value | None, tag: Tag) -> Valu
         parts.append(tag(_call(builder, name, zeros.type, at, _INT(4), own, zeros)))
     while len(parts) > 1:
         both = _numbers(range(2 * parts[0].type.count))
-        parts = [builder.shuffle_vector(a, b, both) for a, b in itertools.batched(parts, 2)]
+        pairs = itertools.batched(parts, 2, strict=True)
+        parts = [builder.shuffle_vector(a, b, both) for a, b in pairs]
     return parts[0]
 
 

@@ -1,8 +1,8 @@
-"""FB15k beside stock PBG, Fast-TransX, PyKEEN, TorchKGE and a bare matrix product."""
+"""FB15k beside stock PBG, Fast-TransX, GRAPE, PyKEEN, TorchKGE and a bare matrix product."""
 
 from benchmarks.graphs import dataset
 from benchmarks.options import Options
-from benchmarks.peers import race, ranking, rates, rivals
+from benchmarks.peers import ranking, rates, rivals
 
 
 def measure(options: Options) -> None:
@@ -10,4 +10,3 @@ def measure(options: Options) -> None:
     libraries = rivals.library_rates(graph, options.peer_python)
     rates.measure(graph, libraries, options)
     ranking.measure(graph, libraries, options)
-    race.measure(graph, options)

@@ -30,8 +30,8 @@ def measure(graph: Graph, libraries: Mapping[str, Rates | None], options: Option
     trained("transh", "l1")
     ours = queries / run(HERE, "pbg-rs", "eval", "l1").seconds
     for name, rates in libraries.items():
-        theirs = rates.ranking if rates else None
-        print_comparison("`transh`, `l1`, whole command", ours, name, theirs)
+        if rates and rates.ranking:
+            print_comparison("`transh`, `l1`, whole command", ours, name, rates.ranking)
 
     product = matrix_product_rate(queries, graph.entity_count("all"))
     # Edges that share a query share its scores, which a product of distinct queries would match.

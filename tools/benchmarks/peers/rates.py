@@ -13,29 +13,21 @@ from pbg_rs.storage.checkpoint import Checkpoint
 from pbg_rs.storage.graph import Graph
 
 PAPER = CONFIGS / "paper" / "fb15k_transh_rs.py"
-# With 25 negatives, OpenKE's TransH did 12,500 edges a second where stock PBG did 150,000 with one.
-OPENKE_TO_STOCK = 12_500 / 150_000
 
 
 def measure(graph: Graph, libraries: Mapping[str, Rates | None], options: Options) -> None:
-    def whole_command(name: str, **overrides: object) -> float:
-        train(HERE, PAPER, **overrides | {"num_epochs": 1})
-        result = train(HERE, PAPER, checkpoint_path=name, seed=options.seed, **overrides)
-        return sum(epoch["edges"] for epoch in Checkpoint(name).epochs) / result.seconds
+    train(HERE, PAPER, num_epochs=1)  # compiles
+    seconds = train(HERE, PAPER, checkpoint_path="paper", seed=options.seed).seconds
+    ours = sum(epoch["edges"] for epoch in Checkpoint("paper").epochs) / seconds
 
     print_header("Training", "Edges/s", "Beside", "Edges/s", "Ratio")
-    ours, stock = whole_command("paper"), stock_rate(graph)
     peers = {
-        "Stock PBG's TransE": stock,
+        "Stock PBG's TransE": stock_rate(graph),
         "Fast-TransX": options.fast_transx and fast_transx_rate(graph, options.fast_transx),
         **{name: rates and rates.training for name, rates in libraries.items()},
     }
     for name, theirs in peers.items():
         print_comparison("One negative, whole command", ours, name, theirs or None)
-
-    ours = whole_command("negatives", num_negatives=25, num_epochs=100)
-    openke = "OpenKE, scaled from stock PBG", stock * OPENKE_TO_STOCK
-    print_comparison("25 negatives, 100 epochs, whole command", ours, *openke)
 
     def by_epoch(workers: int, negatives: int) -> float:
         name, epochs = f"workers_{workers}_{negatives}", 100 if negatives == 1 else 25

@@ -1,5 +1,6 @@
 """How fast the others train and rank, at dimension 100. Their start-up is always left out."""
 
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,27 +12,32 @@ from benchmarks.training import DIMENSION, HERE, STOCK_TRANSE, extra_seconds, wr
 from pbg_rs.machine import usable_cores
 from pbg_rs.storage.graph import Graph
 
-LIBRARIES = {"PyKEEN": "pykeen", "TorchKGE": "torchkge"}
+LIBRARIES = {  # the module to find, and the script that times it
+    "GRAPE's TransE": ("ensmallen", "grape_transe"),
+    "PyKEEN": ("pykeen", "pykeen_transh"),
+    "TorchKGE": ("torchkge", "torchkge_transh"),
+}
 
 
 class Rates(NamedTuple):
     training: float  # edges a second
-    ranking: float  # queries a second
+    ranking: float | None = None  # queries a second
 
 
-def library_rates(graph: Graph, python: Path) -> dict[str, Rates | None]:
-    """None for a library that this Python does not have."""
+def library_rates(graph: Graph, pythons: list[Path]) -> dict[str, Rates | None]:
+    """None for a library that neither those Pythons nor this one has."""
     splits = {split: np.stack(edges_of(graph, split), axis=1) for split in graph.splits}
     np.savez(triples := Path("triples.npz").resolve(), allow_pickle=False, **splits)
 
-    def rates(module: str) -> Rates | None:
+    def rates(module: str, script: str) -> Rates | None:
         probe = f"from importlib.util import find_spec; print(int(bool(find_spec({module!r}))))"
-        if not run(HERE, python, "-c", probe).json:
-            return None
-        script = f"benchmarks.libraries.{module}_transh"
-        return Rates(**run(TOOLS, python, "-m", script, triples, DIMENSION).json)
+        for python in (*pythons, Path(sys.executable)):
+            if run(HERE, python, "-c", probe).json:
+                arguments = "-m", f"benchmarks.libraries.{script}", triples, DIMENSION
+                return Rates(**run(TOOLS, python, *arguments).json)
+        return None
 
-    return {name: rates(module) for name, module in LIBRARIES.items()}
+    return {name: rates(*modules) for name, modules in LIBRARIES.items()}
 
 
 def stock_rate(graph: Graph) -> float:
