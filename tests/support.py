@@ -6,7 +6,9 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import h5py
 import numpy as np
@@ -101,6 +103,16 @@ def command(name, *arguments, **options):
         env=environment,
         **options,
     )
+
+
+@contextmanager
+def small_graphs_indexed():
+    with (
+        patch("pbg_rs.search.building._FEWEST_CANDIDATES", 0),
+        patch("pbg_rs.search.clusters._SMALLEST_MEAN_CELL", 15),
+        patch("pbg_rs.search.clusters._POINTS_PER_CELL", 10),
+    ):
+        yield
 
 
 def stored_arrays(checkpoint):

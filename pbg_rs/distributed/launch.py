@@ -1,6 +1,5 @@
 """`pbg-rs launch`: all of a run's ranks on this machine, talking over loopback only."""
 
-import importlib
 import logging
 import os
 import signal
@@ -14,7 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from pbg_rs.config.parsing import ON_ONE_MACHINE, load_config
-from pbg_rs.distributed.servers import exit_after
+from pbg_rs.distributed.servers import CHILD_MODULE
 from pbg_rs.machine import usable_cores
 from pbg_rs.training.resuming import is_finished, open_previous
 from pbg_rs.training.run import Run
@@ -50,7 +49,7 @@ def launch(config_file: Path, machines: int, overrides: Sequence[str] = ()) -> i
             arguments = [str(config_file.absolute()), "--rank", str(rank), "-p", *overrides]
             processes[name] = cleanup.enter_context(
                 subprocess.Popen(
-                    [sys.executable, "-m", __name__, f"torchbiggraph.{module}", *arguments],
+                    [sys.executable, "-m", CHILD_MODULE, f"torchbiggraph.{module}", *arguments],
                     stdin=subprocess.PIPE,
                     stdout=output,
                     stderr=output,
@@ -86,9 +85,3 @@ def _supervise(processes: Mapping[str, subprocess.Popen]) -> str | None:
                 break
             time.sleep(0.05)
     return failed
-
-
-if __name__ == "__main__":
-    # The launcher holds the other end of stdin, so a rank cannot outlive it.
-    exit_after(lambda: os.read(0, 1))
-    importlib.import_module(sys.argv.pop(1)).main()

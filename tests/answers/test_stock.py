@@ -29,8 +29,8 @@ def assert_same_scores(folder, expected):
 @pytest.mark.parametrize("bias", [False, True])
 class TestScoresArePbgs:
     @pytest.mark.parametrize("global_emb", [False, True])
-    @pytest.mark.parametrize("max_norm", [None, 1.2])
-    def test_static(self, tmp_path, comparator, bias, global_emb, max_norm):
+    def test_static(self, tmp_path, comparator, bias, global_emb):
+        max_norm = 1.2 if global_emb or comparator == "l2" else None  # each costs a compilation
         keys = {"comparator": comparator, "bias": bias, "global_emb": global_emb}
         expected = save_random_model(tmp_path, OPERATORS, max_norm=max_norm, **keys)
         assert_same_scores(tmp_path, expected)

@@ -4,14 +4,20 @@ import json
 import shutil
 
 import pytest
-from support import clustered_triples, drop_checksums, settings, train, write_rows
+from support import (
+    clustered_triples,
+    drop_checksums,
+    settings,
+    small_graphs_indexed,
+    train,
+    write_rows,
+)
 from typer.testing import CliRunner
 
 import pbg_rs
 from pbg_rs import UserError
 from pbg_rs.cli import app
 from pbg_rs.ingest import import_graph
-from pbg_rs.search import building
 
 TRIPLES = clustered_triples()
 TRAIN = TRIPLES[100:]
@@ -44,10 +50,10 @@ def test_they_are_no_answers(run, tmp_path, is_recorded):
     assert relations == {"r0", "r1", "r2", "r3"}
 
 
-def test_an_index_does_not_offer_them(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(building, "_RESCORING_COST", 0)
+def test_an_index_does_not_offer_them(run, tmp_path):
     model = pbg_rs.load(run / "model")
-    assert model.build_index(tmp_path / "index", "r0", recall=0.3)["files"]
+    with small_graphs_indexed():
+        assert model.build_index(tmp_path / "index", "r0", recall=0.3)["files"]
     found = model.with_index(tmp_path / "index").predict([f"e{i}" for i in range(120)], "r0")
     assert not {answer["entity"] for answers in found for answer in answers} & {*STRANGERS}
 

@@ -6,12 +6,11 @@ import shutil
 
 import numpy as np
 import pytest
-from support import clustered_triples, make_graph, settings, train
+from support import clustered_triples, make_graph, settings, small_graphs_indexed, train
 
 import pbg_rs
 from pbg_rs import UserError
 from pbg_rs.ingest import import_graph
-from pbg_rs.search import building
 from pbg_rs.storage.checkpoint import Checkpoint
 
 TRIPLES = clustered_triples(edges=500)
@@ -19,8 +18,7 @@ TRIPLES = clustered_triples(edges=500)
 
 def train_and_index(run, values):
     train(values)
-    with pytest.MonkeyPatch.context() as patch:  # so that even this small graph is indexed
-        patch.setattr(building, "_RESCORING_COST", 0)
+    with small_graphs_indexed():
         assert pbg_rs.load(run / "model").build_index(run / "index", "r0", k=3, recall=0.3)["files"]
 
 
