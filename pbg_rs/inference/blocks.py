@@ -90,7 +90,7 @@ def _joined(scorer: Scorer, groups: list[Group]) -> list[Group]:
 
 
 def _cut(group: Group, size: int) -> list[Group]:
-    if len(group.places) in range(1, size):
+    if 0 < len(group.places) <= size:
         return [group]
     return [group.take(slice(at, at + size)) for at in range(0, len(group.places), size)]
 

@@ -76,6 +76,7 @@ class TopK:
         """The candidates that may still be among the best. Safe on any thread."""
         queries, candidates, scores = block
         barred = self.excluded.of_type(self.type_ids[queries[0]])  # all have one type
+        # One more place than there are candidates keeps the floor still, as any larger k would.
         heap = np.empty(min(self.k, len(candidates) + 1), np.float32)
         picked = np.empty(scores.size, np.int64)
         count = pick_contenders(*block, barred, self.questions, self._floors, heap, picked)

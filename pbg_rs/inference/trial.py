@@ -21,7 +21,7 @@ class Recall(NamedTuple):
 
 class Trial:
     """Half the queries are the ends of random edges, so that busy entities come often. The others
-    are random entities, as when every one is asked about. A search must serve both kinds."""
+    are drawn evenly from the entities that have an edge. A search must serve both kinds."""
 
     def __init__(self, predictor: Predictor, relation: int, side: int) -> None:
         self.side, self.degrees = side, _degrees(predictor.trained, relation)
@@ -54,19 +54,19 @@ def _degrees(trained: Trained, relation: int) -> list[np.ndarray]:
     """By side, how many of the relation's training edges each entity has."""
     graph = trained.graph
     folders = filter(graph.has_edges_in, trained.checkpoint.training_folders)
-    degrees = [np.zeros(graph.entity_count(t), np.int64) for t in graph.relations[relation].types]
+    degrees = [np.zeros(graph.entity_count(t), np.int32) for t in graph.relations[relation].types]
     for edges in graph.stream_pieces(folders, graph.buckets):
         for side, own in enumerate(degrees):
-            np.add.at(own, edges.entities(side)[edges.rel == relation], 1)
+            np.add.at(own, edges.entities(side)[edges.rel == relation], np.int32(1))
     return degrees
 
 
 def _kinds_of_queries(degrees: np.ndarray) -> list[np.ndarray]:
-    rng = np.random.default_rng(0)
-    # Entities without an edge of the relation make up the number, if those with one are few.
-    shuffled = rng.permutation(len(degrees))
-    by_entity = shuffled[np.argsort(degrees[shuffled] == 0, kind="stable")][:_QUERIES_OF_A_KIND]
-    by_entity = np.resize(by_entity, _QUERIES_OF_A_KIND)
-    if not degrees.any():
+    rng, (linked,) = np.random.default_rng(0), np.nonzero(degrees)
+    by_entity = rng.choice(linked, min(len(linked), _QUERIES_OF_A_KIND), replace=False)
+    # Any entities make up the number, if those with an edge are few.
+    others = rng.integers(len(degrees), size=_QUERIES_OF_A_KIND - len(by_entity))
+    by_entity = np.concatenate([by_entity, others])
+    if not len(linked):
         return [by_entity, by_entity]
-    return [rng.choice(len(degrees), _QUERIES_OF_A_KIND, p=degrees / degrees.sum()), by_entity]
+    return [rng.choice(linked, _QUERIES_OF_A_KIND, p=degrees[linked] / degrees.sum()), by_entity]

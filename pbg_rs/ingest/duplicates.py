@@ -10,7 +10,7 @@ import numpy as np
 
 from pbg_rs.ingest.workspace import insert
 
-_HASHES_AT_ONCE = 2**24
+_HASHES_AT_ONCE = 2**23  # two such arrays fit in the memory that DuckDB leaves
 
 
 def drop_duplicates(db: duckdb.DuckDBPyConnection, scratch: Path) -> int:
@@ -40,7 +40,7 @@ def _repeated_hashes(
     hashes = db.sql("SELECT hash(lhs, rel, rhs) FROM edges WHERE folder = 'train'")
     with ExitStack() as stack:
         files = [stack.enter_context(tempfile.TemporaryFile(dir=scratch)) for _ in range(parts)]
-        for batch in hashes.to_arrow_reader():
+        for batch in hashes.to_arrow_reader(_HASHES_AT_ONCE // 8):
             keys = np.sort(batch[0].to_numpy())
             for file, own in zip(files, np.split(keys, keys.searchsorted(bounds)), strict=True):
                 file.write(own.data)

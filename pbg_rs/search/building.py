@@ -1,12 +1,11 @@
-"""Building an index, and measuring how much of it a query must search to reach a recall."""
+"""Writing an index."""
 
-import bisect
 import functools
 import itertools
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,22 +14,13 @@ from pbg_rs.export.folder import output_folder
 from pbg_rs.inference.evaluation import SIDES
 from pbg_rs.inference.predict import Predictor
 from pbg_rs.inference.queries import trained_relations
-from pbg_rs.inference.trial import Recall, Trial
-from pbg_rs.search.cells import Cells
 from pbg_rs.search.clusters import Clusters
+from pbg_rs.search.effort import least_effort
 from pbg_rs.search.index import FORMAT_VERSION, read_index_manifest
 
 logger = logging.getLogger(__name__)
 
 _FEWEST_CANDIDATES = 4096
-_HUB_COUNTS = (0, *(2**power for power in range(8, 18)))
-
-
-class _Effort(NamedTuple):
-    scored: float  # candidates, for the mean query
-    hubs: int
-    probes: int
-    recall: Recall
 
 
 def build_index(
@@ -79,34 +69,15 @@ def _build_search(
         return search | {"exact": "there are too few candidates for an index to be faster"}
 
     logger.info("Indexing the %ss of %r.", side_name, name)
-    trial, clusters = Trial(predictor, relation, side), clusters_of(types[side])
-    busiest, best = (
-        np.argsort(-trial.degrees[side], kind="stable"),
-        _Effort(count, 0, 0, Recall(1, 1)),
-    )
-    for hubs in _HUB_COUNTS:
-        if hubs < best.scored:
-            cells = Cells(trained, relation, side, clusters, busiest[:hubs])
-            best = min(best, _least_effort(predictor, trial, cells, target)._replace(hubs=hubs))
-    if best.scored > count / 2:
-        share = f"{best.scored / count:.0%}"
+    clusters = clusters_of(types[side])
+    cells, probes, scored, recall = least_effort(predictor, relation, side, clusters, target)
+    if scored > count / 2:
+        share = f"{scored / count:.0%}"
         return search | {"exact": f"for that recall an index would score {share} of the candidates"}
-    file = f"{side_name}s_{relation}.npz"
-    np.savez(folder / file, hubs=busiest[: best.hubs], **clusters._asdict())
-    effort = {"hubs": best.hubs, "probes": best.probes, "scored": round(best.scored)}
-    return search | {"file": file, "recall": best.recall.mean, "effort": effort}
-
-
-def _least_effort(predictor: Predictor, trial: Trial, cells: Cells, target: float) -> _Effort:
-    """No search is run: an exact answer is found if its cell is chosen."""
-    trained, queries, exact = predictor.trained, trial.queries, trial.exact
-    projected = cells.scorer.queries(trained.side_vectors(queries, 1 - trial.side))
-    barred = trial.excluded.counts(np.arange(queries.size))
-
-    def effort(probes: int) -> _Effort:
-        chosen = cells.choose(projected, probes, barred, predictor.k)
-        found = exact.take(chosen[exact.queries, cells.cell_of[exact.entities]])
-        return _Effort(float(chosen.mean(axis=0) @ cells.sizes), 0, probes, trial.recall(found))
-
-    counts = range(1, len(cells.sizes))
-    return effort(1 + bisect.bisect_left(counts, target, key=lambda n: effort(n).recall.assured))
+    shared = folder / f"cells_{trained.graph.type_ids[side][relation]}.npz"
+    if not shared.exists():
+        clusters.write(shared)
+    np.save(hubs := folder / f"hubs_{side_name}s_{relation}.npy", cells.hubs)
+    effort = {"hubs": len(cells.hubs), "probes": probes, "scored": scored}
+    files = {"file": shared.name, "hubs": hubs.name}
+    return search | files | {"recall": recall.mean, "effort": effort}

@@ -13,6 +13,7 @@ from pbg_rs.search.clusters import Clusters
 from pbg_rs.threads import map_ahead
 
 _ROOM_FOR_KNOWN = 2  # candidates that a query gets at least, for each answer that it cannot use
+_PROBES_AT_ONCE = 2**21
 
 
 class _Piece(NamedTuple):
@@ -23,32 +24,36 @@ class _Piece(NamedTuple):
 
 
 class Cells:
-    """The clusters, and after them a cell of *hubs* that every query searches. An entity with many
-    edges is a good answer far from where its cluster's others are."""
+    """Every query searches the *hubs*, which are taken out of their cells. An entity with many
+    edges is a good answer far from where its cell's others are."""
 
     def __init__(
         self, trained: Trained, relation: int, side: int, clusters: Clusters, hubs: np.ndarray
     ) -> None:
-        self._trained, self._type = trained, trained.graph.relations[relation].types[side]
-        self.scorer, count = trained.scorer(relation, side), len(clusters.centres)
+        self.clusters, self.hubs = clusters, hubs
+        self.scorer = trained.scorer(relation, side)
+        self._checkpoint = trained.checkpoint
+        self._type = trained.graph.relations[relation].types[side]
         self._centres = self.scorer.candidates(clusters.centres)
-        self.cell_of = clusters.cell_of.astype(np.min_scalar_type(count + 1))
-        self.cell_of[hubs] = count
-        self.cell_of[trained.checkpoint.untrained.entities[self._type]] = count + 1
-        self._members = dict(group_by(self.cell_of))
-        self.sizes = np.bincount(self.cell_of, minlength=count + 1)[: count + 1]
+
+        apart = np.union1d(hubs, trained.checkpoint.untrained.entities[self._type])
+        self._is_apart = np.zeros(len(clusters.cell_of), bool)
+        self._is_apart[apart] = True
+        self.sizes = np.array([*map(len, clusters.members)])
+        np.subtract.at(self.sizes, clusters.cell_of[apart], 1)
 
     def choose(self, queries: Projected, probes: int, barred: np.ndarray, k: int) -> np.ndarray:
         """[query, cell]: whether to search it. A query takes the `probes` cells whose centres
-        score best, and more if its `barred` answers would crowd those."""
+        score best, and twice as many for as long as its `barred` answers would crowd those."""
         scores = self.scorer.all_pairs(queries, self._centres)
-        chosen = np.ones((len(scores), len(self.sizes)), bool)
-        rows, wanted = np.arange(len(scores)), k + _ROOM_FOR_KNOWN * barred
-        while len(rows):
-            own, probes = scores[rows], min(probes, scores.shape[1])
-            chosen[rows, :-1] = best = own >= np.partition(own, -probes)[:, [-probes]]
-            is_short = np.einsum("qc,c", best, self.sizes[:-1]) < wanted[rows]
-            rows, probes = rows[is_short & (probes < scores.shape[1])], 2 * probes
+        wanted = k + _ROOM_FOR_KNOWN * barred
+        chosen, rows = np.ones(scores.shape, bool), np.arange(len(scores))
+        while len(rows) and probes < len(self.sizes):
+            own = scores[rows]
+            best = own >= np.partition(own, -probes)[:, [-probes]]
+            is_enough = np.einsum("qc,c", best, self.sizes) >= wanted[rows]
+            chosen[rows[is_enough]] = best[is_enough]
+            rows, probes = rows[~is_enough], 2 * probes
         return chosen
 
     def search(self, group: Group, probes: int, top: TopK) -> Iterator[Found]:
@@ -60,32 +65,29 @@ class Cells:
             return np.flatnonzero(chosen) + rows[0] * len(self.sizes)
 
         def score(task: list[_Piece]) -> Found:
-            members = np.concatenate([piece.members for piece in task])
-            vectors = self._trained.checkpoint.vectors(self._type, members, release=False)
+            everyone = np.concatenate([piece.members for piece in task])
+            vectors = self._checkpoint.vectors(self._type, everyone, release=False)
             candidates, first, found = self.scorer.candidates(vectors), 0, list[Found]()
-            for rows, own in task:
-                projected = candidates.take(slice(first, first := first + len(own)))
-                found += map(top.contenders, score_blocks(group.take(rows), own, projected))
+            for rows, members in task:
+                own = candidates.take(slice(first, first + len(members)))
+                found += map(top.contenders, score_blocks(group.take(rows), members, own))
+                first += len(members)
             return Found.concatenate(found)
 
-        batches = runs(np.arange(len(barred)), BLOCK_FLOATS // len(self.sizes))
-        pairs = np.concatenate([*map_ahead(choose, batches)])
-        return map_ahead(score, self._tasks(self._pieces(*np.divmod(pairs, len(self.sizes)))))
-
-    def _pieces(self, rows: np.ndarray, cells: np.ndarray) -> list[_Piece]:
-        """From the pairs of a query and a cell, in the order of the queries."""
-        pieces = [
-            _Piece(rows[places], self._members[cell])
-            for cell, places in group_by(cells)
-            if cell in self._members
-        ]
-        if pieces and rows[0] == rows[-1]:  # a single query has no cell to share
-            return [_Piece(rows[:1], np.concatenate([piece.members for piece in pieces]))]
-        return pieces
+        for rows in runs(np.arange(len(barred)), _PROBES_AT_ONCE // probes):
+            chosen = map_ahead(choose, runs(rows, BLOCK_FLOATS // len(self.sizes)))
+            askers, cells = np.divmod(np.concatenate([*chosen]), len(self.sizes))
+            pieces = [_Piece(rows, self.hubs)]
+            pieces += [_Piece(askers[at], self.clusters.members[c]) for c, at in group_by(cells)]
+            yield from map_ahead(score, self._tasks(pieces))
 
     def _tasks(self, pieces: list[_Piece]) -> Iterator[list[_Piece]]:
-        """Each has about a block of candidates."""
-        task, size, block_size = [], 0, BLOCK_FLOATS // self._trained.config["dimension"]
+        """Each has about a block of candidates. The first piece is the hubs."""
+        hubs, *cells = pieces
+        pieces = [hubs, *(_Piece(rows, own[~self._is_apart[own]]) for rows, own in cells)]
+        if len(hubs.rows) == 1:  # a single query has no cell to share
+            pieces = [_Piece(hubs.rows, np.concatenate([piece.members for piece in pieces]))]
+        task, size, block_size = [], 0, BLOCK_FLOATS // self._checkpoint.config["dimension"]
         for rows, members in pieces:
             for some in runs(members, block_size):
                 task.append(_Piece(rows, some))

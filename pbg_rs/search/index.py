@@ -14,17 +14,19 @@ from pbg_rs.errors import UserError
 from pbg_rs.export.folder import MANIFEST, kept_files
 from pbg_rs.inference.blocks import Group, group_queries, scan_groups
 from pbg_rs.inference.evaluation import SIDES
+from pbg_rs.inference.names import Names
+from pbg_rs.inference.predict import Predictor
 from pbg_rs.inference.top import Found, TopK
 from pbg_rs.inference.trained import Trained
 from pbg_rs.search.cells import Cells
 from pbg_rs.search.clusters import Clusters
+from pbg_rs.search.effort import least_effort
 from pbg_rs.storage.edges import Edges
 from pbg_rs.storage.files import read_manifest
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
-_MOST_FILES_HELD = 8
 _ADVICE = "Run `pbg-rs index` again."
 
 
@@ -49,9 +51,12 @@ class Index:
                 f"version {checkpoint.version}. {_ADVICE}"
             )
         self._trained, self._files = trained, kept_files(folder, manifest, _ADVICE)
-        self._version, self._k = manifest["format_version"], manifest["k"]
+        self._k, self._recall = manifest["k"], manifest["recall"]
         self._searches = {(s["number"], SIDES[s["side"]]): s for s in manifest["searches"]}
-        self._cells = functools.lru_cache(_MOST_FILES_HELD)(self._read)
+        self._clusters = functools.cache(Clusters.read)
+        self._open = functools.cache(
+            self._migrate if manifest["format_version"] == 1 else self._read
+        )
 
     def search(self, trained: Trained, queries: Edges, side: int, top: TopK) -> Iterator[Found]:
         remaining: dict[str, list[Group]] = {}
@@ -63,8 +68,8 @@ class Index:
                     remaining.setdefault(entity_type, []).append(group)
                     reasons[reason] += len(group.places)
                 else:
-                    probes = self._searches[key]["effort"]["probes"]
-                    yield from self._cells(*key).search(group, probes, top)
+                    cells, probes = self._open(*key)
+                    yield from cells.search(group, probes, top)
         for reason, count in reasons.items():
             logger.warning(
                 "Exact scoring answers %d of %d queries: %s.", count, queries.size, reason
@@ -80,15 +85,17 @@ class Index:
             return "the index lacks that relation and side"
         return self._searches[key].get("exact")
 
-    def _read(self, relation: int, side: int) -> Cells:
+    def _read(self, relation: int, side: int) -> tuple[Cells, int]:
         search = self._searches[relation, side]
-        file = self._files[search["file"]]
-        if self._version == 1:
-            try:
-                clusters = Clusters.from_version_1(file.read_bytes(), self._trained, search["type"])
-            except RuntimeError:  # it has no checksum
-                raise UserError(f"{file.path} is damaged. {_ADVICE}") from None
-            return Cells(self._trained, relation, side, clusters, hubs=np.empty(0, np.int64))
-        arrays = np.load(io.BytesIO(file.read_bytes()))
-        clusters = Clusters(arrays["centres"], arrays["cell_of"])
-        return Cells(self._trained, relation, side, clusters, arrays["hubs"])
+        clusters = self._clusters(self._files[search["file"]])
+        hubs = np.load(io.BytesIO(self._files[search["hubs"]].read_bytes()))
+        return Cells(self._trained, relation, side, clusters, hubs), search["effort"]["probes"]
+
+    def _migrate(self, relation: int, side: int) -> tuple[Cells, int]:
+        """Version 1's effort was measured for another search, and so is measured again."""
+        logger.warning("pbg_rs 0.1.0 built the index, so it takes a while to open. %s", _ADVICE)
+        trained, search = self._trained, self._searches[relation, side]
+        clusters = Clusters.read_version_1(self._files[search["file"]], trained, search["type"])
+        predictor = Predictor(trained, Names(trained.graph), self._k)
+        effort = least_effort(predictor, relation, side, clusters, self._recall)
+        return effort.cells, effort.probes

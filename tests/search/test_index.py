@@ -81,15 +81,35 @@ def test_what_the_index_cannot_serve_is_scored_exactly(run, query, reason, caplo
 
 
 def test_a_query_whose_best_answers_are_all_known_searches_further(tmp_path, caplog):
-    world = large_world("transe")
-    model = pbg_rs.load(world.write(tmp_path / "before"))
-    for head, answers in zip(ASKING[:20], model.predict(ASKING[:20], "r1", k=2000), strict=True):
+    world, asking = large_world("transe"), ASKING[:20]
+    model = pbg_rs.load(world.write(tmp_path))
+    # It is built before those edges are known, so its number of probes is not made for them.
+    model.build_index(tmp_path / "index", "r1", recall=0.5)
+    for head, answers in zip(asking, model.predict(asking, "r1", k=3000), strict=True):
         world.edges += [(head, 1, answer["entity"]) for answer in answers]
-    model = pbg_rs.load(world.write(tmp_path / "after", 2))
-    model.build_index(tmp_path / "index", "r1", recall=0.7)
-    found = model.with_index(tmp_path / "index").predict(ASKING[:20], "r1")
-    assert {len(answers) for answers in found} == {10}
-    assert recall(found, model.predict(ASKING[:20], "r1")) > 0.65
+    model = pbg_rs.load(world.write(tmp_path))
+    found = model.with_index(tmp_path / "index").predict(asking, "r1")
+    assert recall(found, model.predict(asking, "r1")) > 0.3
+    assert "Exact" not in caplog.text
+
+
+def test_the_recall_holds_when_known_answers_are_included(tmp_path):
+    world, rng = large_world("transe"), np.random.default_rng(0)
+    world.edges += [(h, 1, NAMES[t]) for h in NAMES[:500] for t in rng.integers(30_000, size=1500)]
+    model = pbg_rs.load(world.write(tmp_path))
+    model.build_index(tmp_path / "index", "r1", recall=0.6)
+    ways = model.with_index(tmp_path / "index"), model
+    assert recall(*(way.predict(ASKING, "r1", include_known=True) for way in ways)) > 0.57
+
+
+def test_a_relation_between_several_types_is_searched_in_each(tmp_path, caplog):
+    names = {"drug": NAMES[:50], "gene": NAMES[50:6000], "illness": NAMES[6000:12_000]}
+    relations = [("acts", "drug", "gene"), ("acts", "drug", "illness"), ("near", "drug", "gene")]
+    model = pbg_rs.load(random_world("transe", names, relations).write(tmp_path, 2))
+    manifest = model.build_index(tmp_path / "index", ["acts", "near"], recall=0.7)
+    assert len({search["file"] for search in manifest["searches"]}) == 2
+    found = model.with_index(tmp_path / "index").predict(names["drug"], "acts")
+    assert recall(found, model.predict(names["drug"], "acts")) > 0.7
     assert "Exact" not in caplog.text
 
 
@@ -100,12 +120,13 @@ def test_hubs_are_found_wherever_they_lie(tmp_path):
     world.edges += [(head, 1, hub) for hub in hubs for head in NAMES[1000:1003]]
     model = pbg_rs.load(world.write(tmp_path))
     [search] = model.build_index(tmp_path / "index", "r1")["searches"]
-    assert search["effort"]["hubs"] == 256
+    assert search["effort"]["hubs"] >= len(hubs)
     found = model.with_index(tmp_path / "index").predict(ASKING, "r1")
     assert recall(found, model.predict(ASKING, "r1")) > 0.94
 
 
-def test_a_query_has_the_same_answers_alone_as_in_a_batch(run):
+def test_a_query_has_the_same_answers_alone_as_in_a_batch(run, monkeypatch):
+    monkeypatch.setattr("pbg_rs.search.cells._PROBES_AT_ONCE", 500)
     indexed = pbg_rs.load(run / "model").with_index(run / "index")
     alone = [indexed.predict(head, "r0") for head in NAMES[:20]]
     assert alone == indexed.predict(NAMES[:200], "r0")[:20]

@@ -40,9 +40,21 @@ def test_it_gives_the_same_answers(run, caplog):
     assert {key: filtered[key] for key in then["filtered"]} == pytest.approx(then["filtered"])
     assert model.score(TRIPLES[:1])[0]["untrained"] == ["head"]
 
-    found = model.with_index(run / "index").predict("e1", "r0", k=3)
-    assert found == about(then["indexed"])
-    assert "Exact" not in caplog.text
+    heads = [f"e{i}" for i in range(120)]
+    found, exact = (
+        way.predict(heads, "r0", k=3) for way in (model.with_index(run / "index"), model)
+    )
+    are_found = [answer in some for some, best in zip(found, exact, strict=True) for answer in best]
+    promised = json.loads((run / "index" / "manifest.json").read_text())["recall"]
+    assert promised <= np.mean(are_found) < 1
+    assert "0.1.0 built the index" in caplog.text and "Exact" not in caplog.text
+
+
+def test_its_index_is_refused_if_damaged(run):
+    file = run / "index" / "tails_0.faiss"
+    file.write_bytes(file.read_bytes()[:-100])
+    with pytest.raises(UserError, match="is damaged"):
+        pbg_rs.load(run / "model").with_index(run / "index").predict("e1", "r0", k=3)
 
 
 def test_it_resumes_from_its_own_values(run):
