@@ -95,10 +95,10 @@ def _cut(group: Group, size: int) -> list[Group]:
     return [group.take(slice(at, at + size)) for at in range(0, len(group.places), size)]
 
 
-def score_blocks(
-    group: Group, indexes: np.ndarray, candidates: Projected, block_floats: int = BLOCK_FLOATS
+def _score_blocks(
+    group: Group, indexes: np.ndarray, vectors: np.ndarray, block_floats: int
 ) -> Iterator[Block]:
-    """Every query of a group with every one of some candidates."""
+    candidates = group.scorer.candidates(vectors)
     for scorer, places, projected in _cut(group, max(block_floats // len(indexes), 1)):
         yield Block(places, indexes, scorer.all_pairs(projected, candidates))
 
@@ -118,9 +118,7 @@ def scan_groups[Summary](
         return [
             summarize(block)
             for group in some_groups
-            for block in score_blocks(
-                group, indexes, group.scorer.candidates(vectors), block_floats
-            )
+            for block in _score_blocks(group, indexes, vectors, block_floats)
         ]
 
     def tasks() -> Iterator[tuple[list[Group], np.ndarray, np.ndarray]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pbg_rs.kernels.fused import FusedModel
 from pbg_rs.kernels.memory import aligned_rows
-from pbg_rs.kernels.scoring import project_rows, score_relations, score_rows
+from pbg_rs.kernels.scoring import project_rows, score_relations, score_rows, score_runs
 from pbg_rs.kernels.simd.lanes import LANES
 from pbg_rs.models.base import Model, Parameters
 from pbg_rs.models.metrics import Metric
@@ -47,6 +47,18 @@ class Scorer:
     def own_candidates(self, queries: Projected, candidates: Projected, each: int) -> np.ndarray:
         """[query, each], where every query has the next `each` candidates to itself."""
         return self._score(queries, candidates, each, step=each)
+
+    def in_spans(self, queries: Projected, candidates: Projected, spans: np.ndarray) -> np.ndarray:
+        """[query, place in its span], where `spans[query]` starts and stops some candidates.
+        Spans are equal or disjoint, and none is empty."""
+        scores = np.empty((len(spans), np.diff(spans).max()), np.float32)
+        if fused := self.model.fused:
+            score_runs(fused, self._packed, queries.rows, candidates.rows, spans, scores)
+            return scores
+        for start, stop in np.unique(spans, axis=0):
+            rows, own = spans[:, 0] == start, candidates.take(slice(start, stop))
+            scores[rows, : stop - start] = self.all_pairs(queries.take(rows), own)
+        return scores
 
     def as_defined(self, side: int, entities: np.ndarray) -> np.ndarray:
         """The model's own projections, with any offset last. The kernels' have another layout."""

@@ -72,16 +72,21 @@ class TopK:
         self._pool: list[Found] = []
         self._kept = self._added = 0
 
-    def contenders(self, block: Block) -> Found:
-        """The candidates that may still be among the best. Safe on any thread."""
+    def contenders(self, block: Block, spans: np.ndarray | None = None) -> Found:
+        """The candidates that may still be among the best. Safe on any thread.
+
+        With `spans`, each query has scores only for its span of the block's candidates.
+        """
         queries, candidates, scores = block
+        if spans is None:
+            spans = np.full((len(queries), 2), (0, len(candidates)))
         barred = self.excluded.of_type(self.type_ids[queries[0]])  # all have one type
         # One more place than there are candidates keeps the floor still, as any larger k would.
         heap = np.empty(min(self.k, len(candidates) + 1), np.float32)
         picked = np.empty(scores.size, np.int64)
-        count = pick_contenders(*block, barred, self.questions, self._floors, heap, picked)
-        rows, columns = np.divmod(picked[:count], len(candidates))
-        return Found(queries[rows], candidates[columns], scores[rows, columns])
+        count = pick_contenders(*block, spans, barred, self.questions, self._floors, heap, picked)
+        rows, columns = np.divmod(picked[:count], scores.shape[1])
+        return Found(queries[rows], candidates[spans[rows, 0] + columns], scores[rows, columns])
 
     def add(self, pieces: Iterable[Found]) -> None:
         room = self.k * len(self._floors)

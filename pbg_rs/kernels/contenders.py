@@ -23,6 +23,7 @@ def pick_contenders(
     queries: np.ndarray,
     candidates: np.ndarray,
     scores: np.ndarray,
+    spans: np.ndarray,
     barred: Barred,
     questions: np.ndarray,
     floors: np.ndarray,
@@ -32,23 +33,26 @@ def pick_contenders(
     """Raise each question's floor to the k-th best allowed score, where k is the heap's length.
     List the flat places of the allowed scores that reach it, and return how many there are.
 
+    Each row of scores is for its span of the candidates.
+
     Threads may share the floors: whatever value wins a race, k answers have reached it.
     """
-    count, width = 0, len(candidates)
+    count = 0
     for q, query in enumerate(queries):
-        values, floor = row("scores", scores, q, width), floors[questions[query]]
+        own = candidates[spans[q, 0] : spans[q, 1]]
+        values, floor = row("scores", scores, q, len(own)), floors[questions[query]]
         if largest(values) < floor:
             continue
         heap[:], first = floor, count
-        for c in range(width):
-            if values[c] >= floor and not _is_barred(barred, query, candidates[c]):
+        for c in range(len(own)):
+            if values[c] >= floor and not _is_barred(barred, query, own[c]):
                 floor = _replace_least(heap, values[c])
                 picked[count] = c
                 count += 1
         floors[questions[query]] = max(floors[questions[query]], floor)
         passed, count = picked[first:count], first
         for c in passed:
-            picked[count] = q * width + c
+            picked[count] = q * scores.shape[1] + c
             count += values[c] >= floor
     return count
 

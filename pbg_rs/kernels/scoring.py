@@ -145,6 +145,25 @@ def score_relations(
                 first = stop
 
 
+@specialized_kernel
+def score_runs(
+    model: FusedModel,
+    relation: np.ndarray,
+    queries: np.ndarray,
+    candidates: np.ndarray,
+    spans: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """out[q, c] scores query q with candidate c of its span. A run of queries shares a span."""
+    first = 0
+    for stop in range(1, len(spans) + 1):
+        if stop == len(spans) or spans[stop, 0] != spans[first, 0]:
+            start, count = spans[first, 0], spans[first, 1] - spans[first, 0]
+            scores = out[first:stop, :count]
+            _score_rows(model, relation, queries[first:stop], candidates[start:], 0, scores)
+            first = stop
+
+
 @kernel
 def count_ahead(
     scores: np.ndarray,

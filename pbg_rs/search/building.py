@@ -15,7 +15,7 @@ from pbg_rs.inference.evaluation import SIDES
 from pbg_rs.inference.predict import Predictor
 from pbg_rs.inference.queries import trained_relations
 from pbg_rs.search.clusters import Clusters
-from pbg_rs.search.effort import least_effort
+from pbg_rs.search.effort import plan_search
 from pbg_rs.search.index import FORMAT_VERSION, read_index_manifest
 
 logger = logging.getLogger(__name__)
@@ -70,7 +70,9 @@ def _build_search(
 
     logger.info("Indexing the %ss of %r.", side_name, name)
     clusters = clusters_of(types[side])
-    cells, probes, scored, recall = least_effort(predictor, relation, side, clusters, target)
+    (cells, probes, plain_probes), (*_, scored, recall) = plan_search(
+        predictor, relation, side, clusters, target
+    )
     if scored > count / 2:
         share = f"{scored / count:.0%}"
         return search | {"exact": f"for that recall an index would score {share} of the candidates"}
@@ -78,6 +80,11 @@ def _build_search(
     if not shared.exists():
         clusters.write(shared)
     np.save(hubs := folder / f"hubs_{side_name}s_{relation}.npy", cells.hubs)
-    effort = {"hubs": len(cells.hubs), "probes": probes, "scored": scored}
+    effort = {
+        "hubs": len(cells.hubs),
+        "probes": probes,
+        "plain_probes": plain_probes,
+        "scored": scored,
+    }
     files = {"file": shared.name, "hubs": hubs.name}
     return search | files | {"recall": recall.mean, "effort": effort}

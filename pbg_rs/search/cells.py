@@ -1,11 +1,14 @@
 """One relation's candidates in cells, and the search that scores a few cells for each query."""
 
+import itertools
+import operator
 from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from pbg_rs.inference.blocks import BLOCK_FLOATS, Group, score_blocks
+from pbg_rs.inference.blocks import BLOCK_FLOATS, Block, Group
 from pbg_rs.inference.scorer import Projected
 from pbg_rs.inference.top import Found, TopK
 from pbg_rs.inference.trained import Trained, group_by, runs
@@ -34,6 +37,7 @@ class Cells:
         self.scorer = trained.scorer(relation, side)
         self._checkpoint = trained.checkpoint
         self._type = trained.graph.relations[relation].types[side]
+        self._block_size = BLOCK_FLOATS // trained.config["dimension"]
         self._centres = self.scorer.candidates(clusters.centres)
 
         apart = np.union1d(hubs, trained.checkpoint.untrained.entities[self._type])
@@ -64,35 +68,50 @@ class Cells:
             chosen = self.choose(group.projected.take(rows), probes, barred[rows], top.k)
             return np.flatnonzero(chosen) + rows[0] * len(self.sizes)
 
-        def score(task: list[_Piece]) -> Found:
-            everyone = np.concatenate([piece.members for piece in task])
-            vectors = self._checkpoint.vectors(self._type, everyone, release=False)
-            candidates, first, found = self.scorer.candidates(vectors), 0, list[Found]()
-            for rows, members in task:
-                own = candidates.take(slice(first, first + len(members)))
-                found += map(top.contenders, score_blocks(group.take(rows), members, own))
-                first += len(members)
-            return Found.concatenate(found)
-
         for rows in runs(np.arange(len(barred)), _PROBES_AT_ONCE // probes):
             chosen = map_ahead(choose, runs(rows, BLOCK_FLOATS // len(self.sizes)))
-            askers, cells = np.divmod(np.concatenate([*chosen]), len(self.sizes))
-            pieces = [_Piece(rows, self.hubs)]
-            pieces += [_Piece(askers[at], self.clusters.members[c]) for c, at in group_by(cells)]
-            yield from map_ahead(score, self._tasks(pieces))
+            pieces = self._pieces(*np.divmod(np.concatenate([*chosen]), len(self.sizes)))
+            askers = runs(rows, BLOCK_FLOATS // len(self.hubs)) if len(self.hubs) else []
+            tasks = itertools.chain(
+                (partial(self._score_hubs, group.take(some), top) for some in askers),
+                (partial(self._score, group, some, top) for some in self._in_blocks(pieces)),
+            )
+            yield from map_ahead(operator.call, tasks)
 
-    def _tasks(self, pieces: list[_Piece]) -> Iterator[list[_Piece]]:
-        """Each has about a block of candidates. The first piece is the hubs."""
-        hubs, *cells = pieces
-        pieces = [hubs, *(_Piece(rows, own[~self._is_apart[own]]) for rows, own in cells)]
-        if len(hubs.rows) == 1:  # a single query has no cell to share
-            pieces = [_Piece(hubs.rows, np.concatenate([piece.members for piece in pieces]))]
-        task, size, block_size = [], 0, BLOCK_FLOATS // self._checkpoint.config["dimension"]
-        for rows, members in pieces:
-            for some in runs(members, block_size):
-                task.append(_Piece(rows, some))
-                if (size := size + len(some)) >= block_size:
-                    yield task
-                    task, size = [], 0
-        if task:
-            yield task
+    def _pieces(self, rows: np.ndarray, cells: np.ndarray) -> Iterator[_Piece]:
+        """From the pairs of a query and a cell."""
+        for cell, places in group_by(cells):
+            members = self.clusters.members[cell]
+            for some in runs(members[~self._is_apart[members]], self._block_size):
+                for own in runs(places, BLOCK_FLOATS // len(some)):
+                    yield _Piece(rows[own], some)
+
+    def _in_blocks(self, pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
+        """Small pieces go together, since Python takes longer to start on one than it lasts."""
+        block, rows, members = list[_Piece](), 0, 0
+        for piece in pieces:
+            block.append(piece)
+            rows, members = rows + len(piece.rows), members + len(piece.members)
+            if members >= self._block_size or rows * members >= 8 * BLOCK_FLOATS:
+                yield block
+                block, rows, members = [], 0, 0
+        if block:
+            yield block
+
+    def _score(self, group: Group, pieces: list[_Piece], top: TopK) -> Found:
+        rows, members = map(np.concatenate, zip(*pieces, strict=True))
+        heights, widths = np.array([[*map(len, piece)] for piece in pieces]).T
+        spans = np.stack([widths.cumsum() - widths, widths.cumsum()], axis=1).repeat(heights, 0)
+        scores = self.scorer.in_spans(group.projected.take(rows), self._project(members), spans)
+        return top.contenders(Block(group.places[rows], members, scores), spans)
+
+    def _score_hubs(self, group: Group, top: TopK) -> Found:
+        scores = self.scorer.all_pairs(group.projected, self._projected_hubs)
+        return top.contenders(Block(group.places, self.hubs, scores))
+
+    @cached_property
+    def _projected_hubs(self) -> Projected:
+        return self._project(self.hubs)
+
+    def _project(self, entities: np.ndarray) -> Projected:
+        return self.scorer.candidates(self._checkpoint.vectors(self._type, entities, release=False))

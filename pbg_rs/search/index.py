@@ -20,7 +20,7 @@ from pbg_rs.inference.top import Found, TopK
 from pbg_rs.inference.trained import Trained
 from pbg_rs.search.cells import Cells
 from pbg_rs.search.clusters import Clusters
-from pbg_rs.search.effort import least_effort
+from pbg_rs.search.effort import Plan, plan_search
 from pbg_rs.storage.edges import Edges
 from pbg_rs.storage.files import read_manifest
 
@@ -68,8 +68,7 @@ class Index:
                     remaining.setdefault(entity_type, []).append(group)
                     reasons[reason] += len(group.places)
                 else:
-                    cells, probes = self._open(*key)
-                    yield from cells.search(group, probes, top)
+                    yield from self._open(*key).search(group, top)
         for reason, count in reasons.items():
             logger.warning(
                 "Exact scoring answers %d of %d queries: %s.", count, queries.size, reason
@@ -85,17 +84,17 @@ class Index:
             return "the index lacks that relation and side"
         return self._searches[key].get("exact")
 
-    def _read(self, relation: int, side: int) -> tuple[Cells, int]:
+    def _read(self, relation: int, side: int) -> Plan:
         search = self._searches[relation, side]
         clusters = self._clusters(self._files[search["file"]])
         hubs = np.load(io.BytesIO(self._files[search["hubs"]].read_bytes()))
-        return Cells(self._trained, relation, side, clusters, hubs), search["effort"]["probes"]
+        cells = Cells(self._trained, relation, side, clusters, hubs)
+        return Plan(cells, search["effort"]["probes"], search["effort"]["plain_probes"])
 
-    def _migrate(self, relation: int, side: int) -> tuple[Cells, int]:
+    def _migrate(self, relation: int, side: int) -> Plan:
         """Version 1's effort was measured for another search, and so is measured again."""
         logger.warning("pbg_rs 0.1.0 built the index, so it takes a while to open. %s", _ADVICE)
         trained, search = self._trained, self._searches[relation, side]
         clusters = Clusters.read_version_1(self._files[search["file"]], trained, search["type"])
         predictor = Predictor(trained, Names(trained.graph), self._k)
-        effort = least_effort(predictor, relation, side, clusters, self._recall)
-        return effort.cells, effort.probes
+        return plan_search(predictor, relation, side, clusters, self._recall)[0]

@@ -132,6 +132,16 @@ def test_a_query_has_the_same_answers_alone_as_in_a_batch(run, monkeypatch):
     assert alone == indexed.predict(NAMES[:200], "r0")[:20]
 
 
+def test_a_model_without_kernels_finds_the_same(run, monkeypatch):
+    def entities():
+        found = pbg_rs.load(run / "model").with_index(run / "index").predict(ASKING[:30], "r0")
+        return [[answer["entity"] for answer in answers] for answers in found]
+
+    compiled = entities()
+    monkeypatch.setattr("pbg_rs.models.transh.TransH.fused", None)
+    assert entities() == compiled
+
+
 def test_a_crowded_shell_is_not_indexed(tmp_path, caplog):
     world = large_world("sphere")
     world.relations[0][3]["radius"][...] = 1.5
