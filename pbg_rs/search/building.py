@@ -70,21 +70,22 @@ def _build_search(
 
     logger.info("Indexing the %ss of %r.", side_name, name)
     clusters = clusters_of(types[side])
-    (cells, probes, plain_probes), (*_, scored, recall) = plan_search(
-        predictor, relation, side, clusters, target
-    )
-    if scored > count / 2:
-        share = f"{scored / count:.0%}"
+    plan, effort = plan_search(predictor, relation, side, clusters, target)
+    if effort.scored > count / 2:
+        share = f"{effort.scored / count:.0%}"
         return search | {"exact": f"for that recall an index would score {share} of the candidates"}
-    shared = folder / f"cells_{trained.graph.type_ids[side][relation]}.npz"
-    if not shared.exists():
-        clusters.write(shared)
-    np.save(hubs := folder / f"hubs_{side_name}s_{relation}.npy", cells.hubs)
-    effort = {
-        "hubs": len(cells.hubs),
-        "probes": probes,
-        "plain_probes": plain_probes,
-        "scored": scored,
+    cells = folder / f"cells_{trained.graph.type_ids[side][relation]}.npz"
+    if not cells.exists():  # relations share them
+        clusters.write(cells)
+    np.save(hubs := folder / f"hubs_{side_name}s_{relation}.npy", plan.cells.hubs)
+    return search | {
+        "file": cells.name,
+        "hubs": hubs.name,
+        "recall": effort.recall.mean,
+        "effort": {
+            "hubs": len(plan.cells.hubs),
+            "probes": plan.probes,
+            "plain_probes": plan.plain_probes,
+            "scored": effort.scored,
+        },
     }
-    files = {"file": shared.name, "hubs": hubs.name}
-    return search | files | {"recall": recall.mean, "effort": effort}

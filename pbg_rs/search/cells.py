@@ -17,6 +17,7 @@ from pbg_rs.threads import map_ahead
 
 _ROOM_FOR_KNOWN = 2  # candidates that a query gets at least, for each answer that it cannot use
 _PROBES_AT_ONCE = 2**21
+_MOST_SCORES = 2**22  # of a block, if all its queries met all its candidates
 
 
 class _Piece(NamedTuple):
@@ -87,14 +88,15 @@ class Cells:
                     yield _Piece(rows[own], some)
 
     def _in_blocks(self, pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
-        """Small pieces go together, since Python takes longer to start on one than it lasts."""
+        """Small pieces go together, since Python takes longer to start on one than to score it."""
         block, rows, members = list[_Piece](), 0, 0
         for piece in pieces:
-            block.append(piece)
-            rows, members = rows + len(piece.rows), members + len(piece.members)
-            if members >= self._block_size or rows * members >= 8 * BLOCK_FLOATS:
+            most_scores = (rows + len(piece.rows)) * (members + len(piece.members))
+            if block and (members >= self._block_size or most_scores > _MOST_SCORES):
                 yield block
                 block, rows, members = [], 0, 0
+            block.append(piece)
+            rows, members = rows + len(piece.rows), members + len(piece.members)
         if block:
             yield block
 
