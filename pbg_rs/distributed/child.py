@@ -1,4 +1,4 @@
-"""The first import of the processes that we start: a launched rank, and a rank's fork server."""
+"""What `pbg-rs launch` runs for each rank: python -m MODULE PBGS_MODULE ARGUMENTS."""
 
 import importlib
 import os
@@ -6,9 +6,8 @@ import sys
 
 from pbg_rs.collector import relax_collector
 
-relax_collector()  # before torch loads, which then takes a third less time
-
 if __name__ == "__main__":
+    relax_collector()  # before torch loads, which then takes a third less time
     from pbg_rs.distributed.servers import exit_after
 
     # The launcher holds the other end of stdin, so a rank cannot outlive it.

@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from pbg_rs.config.parsing import ON_ONE_MACHINE, load_config
-from pbg_rs.distributed.servers import CHILD_MODULE
+from pbg_rs.distributed import child
 from pbg_rs.machine import usable_cores
 from pbg_rs.training.resuming import is_finished, open_previous
 from pbg_rs.training.run import Run
@@ -49,7 +49,7 @@ def launch(config_file: Path, machines: int, overrides: Sequence[str] = ()) -> i
             arguments = [str(config_file.absolute()), "--rank", str(rank), "-p", *overrides]
             processes[name] = cleanup.enter_context(
                 subprocess.Popen(
-                    [sys.executable, "-m", CHILD_MODULE, f"torchbiggraph.{module}", *arguments],
+                    [sys.executable, "-m", child.__name__, f"torchbiggraph.{module}", *arguments],
                     stdin=subprocess.PIPE,
                     stdout=output,
                     stderr=output,

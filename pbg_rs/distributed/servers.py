@@ -26,7 +26,6 @@ logger = logging.getLogger("torchbiggraph")
 
 SubprocessInit = Callable[[], None] | None
 
-CHILD_MODULE = "pbg_rs.distributed.child"
 _LONGEST_TEMP_FOLDER = 70  # bytes that leave room for the fork server's socket's name
 
 
@@ -46,7 +45,7 @@ def start_server(
     # With a fork server, a rank's servers import torch once between them, and share its memory.
     can_fork = len(tempfile.gettempdirb()) <= _LONGEST_TEMP_FOLDER
     context: Any = multiprocessing.get_context("forkserver" if can_fork else "spawn")
-    context.set_forkserver_preload([CHILD_MODULE, __name__])
+    context.set_forkserver_preload(["pbg_rs.distributed.preload", __name__])
     arguments = server, world, rank, prepare
     process = context.Process(target=_serve, name=name, args=arguments, daemon=True)
     process.start()
