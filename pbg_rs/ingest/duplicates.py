@@ -1,8 +1,6 @@
 """Dropping the training edges that are repeated."""
 
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
 
 import duckdb
@@ -38,13 +36,13 @@ def _repeated_hashes(
     """Range by range, since a large sort in DuckDB takes memory beyond its limit."""
     bounds = np.array([2**64 * part // parts for part in range(1, parts)], np.uint64)
     hashes = db.sql("SELECT hash(lhs, rel, rhs) FROM edges WHERE folder = 'train'")
-    with ExitStack() as stack:
-        files = [stack.enter_context(tempfile.TemporaryFile(dir=scratch)) for _ in range(parts)]
-        for batch in hashes.to_arrow_reader(_HASHES_AT_ONCE // 8):
-            keys = np.sort(batch[0].to_numpy())
-            for file, own in zip(files, np.split(keys, keys.searchsorted(bounds)), strict=True):
+    paths = [scratch / f"hashes_{part}" for part in range(parts)]
+    for batch in hashes.to_arrow_reader(_HASHES_AT_ONCE // 8):
+        keys = np.sort(batch[0].to_numpy())
+        for path, own in zip(paths, np.split(keys, keys.searchsorted(bounds)), strict=True):
+            with path.open("ab") as file:  # they may be more than a process can hold open
                 file.write(own.data)
-        for file in files:
-            file.seek(0)
-            (keys := np.fromfile(file, np.uint64)).sort()
-            yield keys[1:][keys[1:] == keys[:-1]]
+    for path in filter(Path.exists, paths):
+        (keys := np.fromfile(path, np.uint64)).sort()
+        path.unlink()
+        yield keys[1:][keys[1:] == keys[:-1]]
