@@ -20,6 +20,7 @@ def get_torchbiggraph_config():
         loop_negatives=0,
         optimizer="sgd",
         lr=0.01,
+        anneal=1,  # not the paper's: at a constant rate the loss stays above that of noise
         batch_size=32,
         num_epochs=500,
     )
