@@ -109,8 +109,8 @@ def command(name, *arguments, **options):
 def small_graphs_indexed():
     with (
         patch("pbg_rs.search.building._FEWEST_CANDIDATES", 0),
-        patch("pbg_rs.search.clusters._SMALLEST_MEAN_CELL", 15),
-        patch("pbg_rs.search.clusters._POINTS_PER_CELL", 10),
+        patch("pbg_rs.search.clusters._SMALLEST_MEAN_CLUSTER", 15),
+        patch("pbg_rs.search.clusters._POINTS_PER_CLUSTER", 10),
     ):
         yield
 

@@ -14,7 +14,7 @@ from pbg_rs.inference.predict import Predictor
 from pbg_rs.inference.scorer import MetricScorer
 from pbg_rs.inference.top import Found, TopK, places_in_runs
 from pbg_rs.inference.trained import Trained
-from pbg_rs.inference.trial import Trial
+from pbg_rs.inference.trial import Trial, count_degrees
 from pbg_rs.models.metrics import METRICS
 from pbg_rs.storage.edges import Edges
 
@@ -33,7 +33,7 @@ def best_store_search(trained: Trained, names: Names, relation: int, side: int) 
     """The one that must fetch the fewest candidates, for rescoring to find the best k."""
     has_edges = all(map(trained.graph.has_edges_in, trained.checkpoint.edge_folders.values()))
     predictor = Predictor(trained, names, exclude=None if has_edges else "none")
-    trial = Trial(predictor, relation, side)
+    trial = Trial(predictor, relation, side, count_degrees(predictor.trained, relation))
 
     def measured(metric: str, best: str) -> dict[str, Any]:
         store = replace(predictor, k=MOST_FETCHED, search=partial(_search, metric, best))

@@ -86,12 +86,12 @@ def _joined(scorer: Scorer, groups: list[Group]) -> list[Group]:
     aligned = aligned_rows(*rows.shape)[:, : rows.shape[1]]
     aligned[:] = rows
     scorers = np.repeat(np.arange(len(groups)), [len(group.places) for group in groups])
-    return _cut(Group(scorer, places, Projected(aligned, scorers=scorers)), _MERGED_QUERIES)
+    return cut(Group(scorer, places, Projected(aligned, scorers=scorers)), _MERGED_QUERIES)
 
 
-def _cut(group: Group, size: int) -> list[Group]:
-    if 0 < len(group.places) <= size:
-        return [group]
+def cut(group: Group, size: int) -> list[Group]:
+    """Into groups of that many queries, or of one if it is smaller."""
+    size = max(size, 1)
     return [group.take(slice(at, at + size)) for at in range(0, len(group.places), size)]
 
 
@@ -99,7 +99,7 @@ def _score_blocks(
     group: Group, indexes: np.ndarray, vectors: np.ndarray, block_floats: int
 ) -> Iterator[Block]:
     candidates = group.scorer.candidates(vectors)
-    for scorer, places, projected in _cut(group, max(block_floats // len(indexes), 1)):
+    for scorer, places, projected in cut(group, block_floats // len(indexes)):
         yield Block(places, indexes, scorer.all_pairs(projected, candidates))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pbg_rs.kernels.fused import FusedModel
 from pbg_rs.kernels.memory import aligned_rows
-from pbg_rs.kernels.scoring import project_rows, score_relations, score_rows, score_runs
+from pbg_rs.kernels.scoring import project_rows, score_rows, score_spans
 from pbg_rs.kernels.simd.lanes import LANES
 from pbg_rs.models.base import Model, Parameters
 from pbg_rs.models.metrics import Metric
@@ -22,7 +22,7 @@ class Projected(NamedTuple):
     scorers: np.ndarray | None = None  # for a `JointScorer`: the place of each row's own
 
     def take(self, selection: slice | np.ndarray) -> Projected:
-        return Projected._make([None if part is None else part[selection] for part in self])
+        return Projected._make(None if part is None else part[selection] for part in self)
 
 
 class Scorer:
@@ -48,15 +48,17 @@ class Scorer:
         """[query, each], where every query has the next `each` candidates to itself."""
         return self._score(queries, candidates, each, step=each)
 
-    def in_spans(self, queries: Projected, candidates: Projected, spans: np.ndarray) -> np.ndarray:
-        """[query, place in its span], where `spans[query]` starts and stops some candidates.
+    def of_spans(self, queries: Projected, entities: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        """[query, place in its span], where `spans[query]` starts and stops some stored vectors.
         Spans are equal or disjoint, and none is empty."""
         scores = np.empty((len(spans), np.diff(spans).max()), np.float32)
         if fused := self.model.fused:
-            score_runs(fused, self._packed, queries.rows, candidates.rows, spans, scores)
+            numbers = np.zeros(len(spans), np.int64) if queries.scorers is None else queries.scorers
+            arrays = queries.rows, _read_only(entities), spans, aligned_rows(2 * LANES, fused.width)
+            score_spans(fused, self._packed, numbers, self.side, *arrays, scores)
             return scores
         for start, stop in np.unique(spans, axis=0):
-            rows, own = spans[:, 0] == start, candidates.take(slice(start, stop))
+            rows, own = spans[:, 0] == start, self.candidates(entities[start:stop])
             scores[rows, : stop - start] = self.all_pairs(queries.take(rows), own)
         return scores
 
@@ -114,17 +116,11 @@ class JointScorer(Scorer):
         self._packed = np.concatenate([scorer._packed for scorer in scorers])
 
     def candidates(self, entities: np.ndarray) -> Projected:
-        return Projected(_read_only(entities))
+        return Projected(entities)
 
     def all_pairs(self, queries: Projected, candidates: Projected) -> np.ndarray:
-        fused, rows, entities = self.model.fused, queries.rows, candidates.rows
-        assert fused is not None and queries.scorers is not None
-        scores = np.empty((len(rows), len(entities)), np.float32)
-        few = aligned_rows(2 * LANES, fused.width)
-        score_relations(
-            fused, self._packed, queries.scorers, self.side, rows, entities, few, scores
-        )
-        return scores
+        spans = np.full((len(queries.rows), 2), (0, len(candidates.rows)))
+        return self.of_spans(queries, candidates.rows, spans)
 
 
 class MetricScorer(Scorer):

@@ -101,7 +101,7 @@ class Trained:
                 pairs = scorer.queries(anchors[run]), scorer.candidates(targets[run])
                 scores[places[run]] = scorer.own_candidates(*pairs, each=1)[:, 0]
 
-        order = np.argsort(_narrowed(edges.rel), kind="stable")
+        order = stable_order(edges.rel)
         with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
             list(pool.map(score, runs(order, _EDGES_AT_ONCE if release else _EDGES_IN_CACHE)))
         self.require_finite(scores, "a score")
@@ -128,10 +128,10 @@ def runs[Items: (np.ndarray, list)](items: Items, size: int) -> list[Items]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def _narrowed(keys: np.ndarray) -> np.ndarray:
+def stable_order(keys: np.ndarray) -> np.ndarray:
     """NumPy sorts keys of up to 16 bits by radix, ten times as fast."""
     narrowest = np.result_type(*map(np.min_scalar_type, (keys.min(initial=0), keys.max(initial=0))))
-    return keys.astype(narrowest)
+    return np.argsort(keys.astype(narrowest), kind="stable")
 
 
 def group_by(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -139,8 +139,7 @@ def group_by(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     if len(keys) < 2:  # a single query comes here several times
         yield from ((key, np.zeros(1, np.intp)) for key in keys.tolist())
         return
-    keys = _narrowed(keys)
-    order = np.argsort(keys, kind="stable")
+    order = stable_order(keys)
     ordered = keys[order]
     starts = (np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist()
     for start, stop in itertools.pairwise([0, *starts, len(keys)]):

@@ -23,9 +23,11 @@ class Trial:
     """Half the queries are the ends of random edges, so that busy entities come often. The others
     are drawn evenly from the entities that have an edge. A search must serve both kinds."""
 
-    def __init__(self, predictor: Predictor, relation: int, side: int) -> None:
-        self.side, self.degrees = side, _degrees(predictor.trained, relation)
-        given = np.concatenate(_kinds_of_queries(self.degrees[1 - side]))
+    def __init__(
+        self, predictor: Predictor, relation: int, side: int, degrees: list[np.ndarray]
+    ) -> None:
+        self.side = side
+        given = np.concatenate(_kinds_of_queries(degrees[1 - side]))
         given, self._drawn = np.unique(given, return_inverse=True)
         asked, relations = np.full_like(given, ASKED), np.full_like(given, relation)
         ends = (given, asked) if side == RHS else (asked, given)
@@ -50,7 +52,7 @@ def _keys(found: Found) -> np.ndarray:
     return found.queries << ENTITY_BITS | found.entities
 
 
-def _degrees(trained: Trained, relation: int) -> list[np.ndarray]:
+def count_degrees(trained: Trained, relation: int) -> list[np.ndarray]:
     """By side, how many of the relation's training edges each entity has."""
     graph = trained.graph
     folders = filter(graph.has_edges_in, trained.checkpoint.training_folders)

@@ -120,48 +120,34 @@ _project_rows, _score_rows = inspect.unwrap(project_rows), inspect.unwrap(score_
 
 
 @specialized_kernel
-def score_relations(
+def score_spans(
     model: FusedModel,
     relations: np.ndarray,
     numbers: np.ndarray,
     side: int,
     queries: np.ndarray,
     entities: np.ndarray,
+    spans: np.ndarray,
     projected: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """out[q, c] scores query q with entity c under relation `numbers[q]`.
+    """out[q, c] scores query q with entity c of its span, under relation `numbers[q]`.
 
-    As many entities as `projected` has rows stay in the cache, while the relations pass by.
+    As many entities as `projected` has rows are projected at a time, once for each run of queries
+    that share their span and relation. They stay in the cache while the run passes by.
     """
-    for start in range(0, len(entities), len(projected)):
-        columns, first = slice(start, start + len(projected)), 0
+    for column in range(0, out.shape[1], len(projected)):
+        first = 0
         for stop in range(1, len(numbers) + 1):
-            if stop == len(numbers) or numbers[stop] != numbers[first]:
-                relation = relations[numbers[first] :]
-                _project_rows(model, relation, side, entities[columns], projected)
-                scores = out[first:stop, columns]
-                _score_rows(model, relation, queries[first:stop], projected, 0, scores)
+            is_last = stop == len(numbers)
+            if is_last or numbers[stop] != numbers[first] or spans[stop, 0] != spans[first, 0]:
+                few = entities[spans[first, 0] : spans[first, 1]][column : column + len(projected)]
+                if len(few):
+                    relation = relations[numbers[first] :]
+                    _project_rows(model, relation, side, few, projected)
+                    scores = out[first:stop, column : column + len(few)]
+                    _score_rows(model, relation, queries[first:stop], projected, 0, scores)
                 first = stop
-
-
-@specialized_kernel
-def score_runs(
-    model: FusedModel,
-    relation: np.ndarray,
-    queries: np.ndarray,
-    candidates: np.ndarray,
-    spans: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """out[q, c] scores query q with candidate c of its span. A run of queries shares a span."""
-    first = 0
-    for stop in range(1, len(spans) + 1):
-        if stop == len(spans) or spans[stop, 0] != spans[first, 0]:
-            start, count = spans[first, 0], spans[first, 1] - spans[first, 0]
-            scores = out[first:stop, :count]
-            _score_rows(model, relation, queries[first:stop], candidates[start:], 0, scores)
-            first = stop
 
 
 @kernel

@@ -14,7 +14,8 @@ from pbg_rs.export.folder import output_folder
 from pbg_rs.inference.evaluation import SIDES
 from pbg_rs.inference.predict import Predictor
 from pbg_rs.inference.queries import trained_relations
-from pbg_rs.search.clusters import Clusters
+from pbg_rs.search.cells import Cells, write_cells
+from pbg_rs.search.clusters import find_clusters
 from pbg_rs.search.effort import plan_search
 from pbg_rs.search.index import FORMAT_VERSION, read_index_manifest
 
@@ -38,24 +39,36 @@ def build_index(
         raise UserError("Give at least one --relation, and for --side, head or tail.")
     trained, names = predictor.trained, predictor.names
     numbers = sorted({n for name in relations for n in trained_relations(trained, names, name)})
-    clusters_of = functools.cache(functools.partial(Clusters.find, trained))
     with output_folder(out, "index", overwrite) as (folder, manifest):
+
+        @functools.cache  # relations share them
+        def cells_of(kind: str) -> tuple[Cells, dict[str, str]]:
+            number = list(trained.graph.counts).index(kind)
+            files = {"cells": f"cells_{number}.npz", "vectors": f"vectors_{number}.f32"}
+            paths = folder / files["cells"], folder / files["vectors"]
+            return write_cells(*paths, trained, kind, find_clusters(trained, kind)), files
+
+        searches = [
+            _build_search(predictor, cells_of, folder, relation, side, recall)
+            for relation, side in itertools.product(numbers, dict.fromkeys(sides))
+        ]
+        cells_of.cache_clear()  # NFS cannot delete a file that is mapped
+        used = {search.get(key) for search in searches for key in ("cells", "vectors", "hubs")}
+        for path in [path for path in folder.iterdir() if path.name not in used]:
+            path.unlink()
         manifest |= {
             "format_version": FORMAT_VERSION,
             "checkpoint": trained.checkpoint.identity,
             "k": predictor.k,
             "recall": recall,
-            "searches": [
-                _build_search(predictor, clusters_of, folder, relation, side, recall)
-                for relation, side in itertools.product(numbers, dict.fromkeys(sides))
-            ],
+            "searches": searches,
         }
     return read_index_manifest(out)
 
 
 def _build_search(
     predictor: Predictor,
-    clusters_of: Callable[[str], Clusters],
+    cells_of: Callable[[str], tuple[Cells, dict[str, str]]],
     folder: Path,
     relation: int,
     side_name: str,
@@ -65,27 +78,16 @@ def _build_search(
     name, types = trained.graph.relations[relation]
     search = {"relation": name, "number": relation, "side": side_name, "type": types[side]}
     count = trained.graph.entity_count(types[side])
+    count -= len(trained.checkpoint.untrained.entities[types[side]])
     if count < _FEWEST_CANDIDATES:
         return search | {"exact": "there are too few candidates for an index to be faster"}
 
     logger.info("Indexing the %ss of %r.", side_name, name)
-    clusters = clusters_of(types[side])
-    plan, effort = plan_search(predictor, relation, side, clusters, target)
-    if effort.scored > count / 2:
-        share = f"{effort.scored / count:.0%}"
+    cells, files = cells_of(types[side])
+    plan = plan_search(predictor, relation, side, cells, target)
+    if plan.scored > count / 2:
+        share = f"{min(plan.scored / count, 1):.0%}"
         return search | {"exact": f"for that recall an index would score {share} of the candidates"}
-    cells = folder / f"cells_{trained.graph.type_ids[side][relation]}.npz"
-    if not cells.exists():  # relations share them
-        clusters.write(cells)
-    np.save(hubs := folder / f"hubs_{side_name}s_{relation}.npy", plan.cells.hubs)
-    return search | {
-        "file": cells.name,
-        "hubs": hubs.name,
-        "recall": effort.recall.mean,
-        "effort": {
-            "hubs": len(plan.cells.hubs),
-            "probes": plan.probes,
-            "plain_probes": plan.plain_probes,
-            "scored": effort.scored,
-        },
-    }
+    np.save(hubs := folder / f"hubs_{side_name}s_{relation}.npy", plan.hubs)
+    measured = {"recall": plan.recall.mean, "scored": plan.scored, "effort": plan.effort._asdict()}
+    return search | files | {"hubs": hubs.name} | measured

@@ -3,6 +3,7 @@
 import functools
 import io
 import logging
+import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,9 +19,10 @@ from pbg_rs.inference.names import Names
 from pbg_rs.inference.predict import Predictor
 from pbg_rs.inference.top import Found, TopK
 from pbg_rs.inference.trained import Trained
-from pbg_rs.search.cells import Cells
-from pbg_rs.search.clusters import Clusters
-from pbg_rs.search.effort import Plan, plan_search
+from pbg_rs.search.cells import Cells, write_cells
+from pbg_rs.search.clusters import read_version_1
+from pbg_rs.search.effort import plan_search
+from pbg_rs.search.searcher import Effort, Searcher
 from pbg_rs.storage.edges import Edges
 from pbg_rs.storage.files import read_manifest
 
@@ -53,7 +55,8 @@ class Index:
         self._trained, self._files = trained, kept_files(folder, manifest, _ADVICE)
         self._k, self._recall = manifest["k"], manifest["recall"]
         self._searches = {(s["number"], SIDES[s["side"]]): s for s in manifest["searches"]}
-        self._clusters = functools.cache(Clusters.read)
+        self._cells = functools.cache(Cells)
+        self._migrated_cells = functools.cache(self._migrate_cells)
         self._open = functools.cache(
             self._migrate if manifest["format_version"] == 1 else self._read
         )
@@ -84,17 +87,24 @@ class Index:
             return "the index lacks that relation and side"
         return self._searches[key].get("exact")
 
-    def _read(self, relation: int, side: int) -> Plan:
+    def _read(self, relation: int, side: int) -> Searcher:
         search = self._searches[relation, side]
-        clusters = self._clusters(self._files[search["file"]])
+        cells = self._cells(self._files[search["cells"]], self._files[search["vectors"]])
         hubs = np.load(io.BytesIO(self._files[search["hubs"]].read_bytes()))
-        cells = Cells(self._trained, relation, side, clusters, hubs)
-        return Plan(cells, search["effort"]["probes"], search["effort"]["plain_probes"])
+        return Searcher(self._trained, relation, side, cells, hubs, Effort(**search["effort"]))
 
-    def _migrate(self, relation: int, side: int) -> Plan:
-        """Version 1's effort was measured for another search, and so is measured again."""
+    def _migrate(self, relation: int, side: int) -> Searcher:
+        """Version 1 has only the clusters. Its effort was measured for another search."""
         logger.warning("pbg_rs 0.1.0 built the index, so it takes a while to open. %s", _ADVICE)
-        trained, search = self._trained, self._searches[relation, side]
-        clusters = Clusters.read_version_1(self._files[search["file"]], trained, search["type"])
+        trained = self._trained
+        cells = self._migrated_cells(self._searches[relation, side]["type"])
         predictor = Predictor(trained, Names(trained.graph), self._k)
-        return plan_search(predictor, relation, side, clusters, self._recall)[0]
+        plan = plan_search(predictor, relation, side, cells, self._recall)
+        return Searcher(trained, relation, side, cells, plan.hubs, plan.effort)
+
+    def _migrate_cells(self, kind: str) -> Cells:
+        files = (s["file"] for s in self._searches.values() if s["type"] == kind and "file" in s)
+        clusters = read_version_1(self._files[next(files)], self._trained.graph.entity_count(kind))
+        with tempfile.TemporaryDirectory() as folder:  # a mapping outlives its file
+            paths = Path(folder, "cells.npz"), Path(folder, "vectors.f32")
+            return write_cells(*paths, self._trained, kind, clusters)

@@ -1,119 +1,105 @@
-"""One relation's candidates in cells, and the search that scores a few cells for each query."""
+"""The search that scores a few cells for each query."""
 
-import itertools
-import operator
 from collections.abc import Iterator
-from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from pbg_rs.inference.blocks import BLOCK_FLOATS, Block, Group
-from pbg_rs.inference.scorer import Projected
+from pbg_rs.inference.blocks import BLOCK_FLOATS, Block, Group, cut
+from pbg_rs.inference.scorer import Projected, Scorer
 from pbg_rs.inference.top import Found, TopK
-from pbg_rs.inference.trained import Trained, group_by, runs
-from pbg_rs.search.clusters import Clusters
+from pbg_rs.inference.trained import Trained, runs, stable_order
+from pbg_rs.kernels.cutoffs import find_cutoffs
+from pbg_rs.search.cells import Cells
 from pbg_rs.threads import map_ahead
 
-_ROOM_FOR_KNOWN = 2  # candidates that a query gets at least, for each answer that it cannot use
-_PROBES_AT_ONCE = 2**21
-_MOST_SCORES = 2**22  # of a block, if all its queries met all its candidates
+_ROOM_FOR_KNOWN = 2  # more candidates for a query, for each answer that it cannot use
+_CELLS_AT_ONCE = 2**24  # that the queries of one sweep could choose
 
 
-class _Piece(NamedTuple):
-    """Some candidates, such as a cell's."""
+class Effort(NamedTuple):
+    hubs: int
+    optimism: float
+    budget: int  # of candidates in cells, for a query that has known answers to leave out
+    plain_budget: int  # for any other
 
-    rows: np.ndarray  # of the queries that search them
-    members: np.ndarray
+    def budgets(self, barred: np.ndarray) -> np.ndarray:
+        """For queries that cannot use so many answers. One is the query's own entity."""
+        return np.where(barred > 1, self.budget, self.plain_budget) + _ROOM_FOR_KNOWN * barred
 
 
-class Cells:
-    """Every query searches the *hubs*, which are taken out of their cells. An entity with many
-    edges is a good answer far from where its cell's others are."""
+class Router:
+    """A query searches cells in the order of their centres' scores, until its budget is spent.
+    With optimism a wide cell comes earlier, since its best member may score far above its centre.
+    """
+
+    def __init__(self, scorer: Scorer, cells: Cells, optimism: float) -> None:
+        self._scorer, self._sizes = scorer, cells.sizes.astype(np.float32)
+        self._centres = scorer.candidates(cells.centres)
+        self._bonuses = np.float32(optimism / (cells.spreads.std() or 1)) * cells.spreads
+
+    def choose(self, queries: Projected, budgets: np.ndarray) -> np.ndarray:
+        """[query, cell]: whether to search it."""
+        scores, cutoffs = self._scores(queries), np.empty(len(budgets), np.float32)
+        find_cutoffs(scores, self._sizes[None], budgets, cutoffs)
+        return scores >= cutoffs[:, None]
+
+    def depths(self, query: Projected, cells: np.ndarray) -> np.ndarray:
+        """For each of these cells, how many candidates one query scores before it."""
+        [scores] = self._scores(query)
+        return (scores > scores[cells, None]) @ self._sizes
+
+    def _scores(self, queries: Projected) -> np.ndarray:
+        scores = self._scorer.all_pairs(queries, self._centres)
+        scores += scores.std(axis=1, keepdims=True) * self._bonuses
+        return scores
+
+
+class Searcher:
+    """For one side of a relation. Every query also scores the *hubs*: an entity with many edges
+    is a good answer far from where its cell's others are."""
 
     def __init__(
-        self, trained: Trained, relation: int, side: int, clusters: Clusters, hubs: np.ndarray
+        self,
+        trained: Trained,
+        relation: int,
+        side: int,
+        cells: Cells,
+        hubs: np.ndarray,
+        effort: Effort,
     ) -> None:
-        self.clusters, self.hubs = clusters, hubs
-        self.scorer = trained.scorer(relation, side)
-        self._checkpoint = trained.checkpoint
-        self._type = trained.graph.relations[relation].types[side]
-        self._block_size = BLOCK_FLOATS // trained.config["dimension"]
-        self._centres = self.scorer.candidates(clusters.centres)
+        self._cells, self._hubs, self._effort = cells, hubs, effort
+        scorer, kind = trained.scorer(relation, side), trained.graph.relations[relation].types[side]
+        self._router = Router(scorer, cells, effort.optimism)
+        self._projected_hubs = scorer.candidates(trained.vectors(kind, hubs))
+        self._is_hub = np.zeros(trained.graph.entity_count(kind), bool)
+        self._is_hub[hubs] = True
 
-        apart = np.union1d(hubs, trained.checkpoint.untrained.entities[self._type])
-        self._is_apart = np.zeros(len(clusters.cell_of), bool)
-        self._is_apart[apart] = True
-        self.sizes = np.array([*map(len, clusters.members)])
-        np.subtract.at(self.sizes, clusters.cell_of[apart], 1)
+    def search(self, group: Group, top: TopK) -> Iterator[Found]:
+        def score_hubs(some: Group) -> Found:
+            scores = some.scorer.all_pairs(some.projected, self._projected_hubs)
+            return top.contenders(Block(some.places, self._hubs, scores))
 
-    def choose(self, queries: Projected, probes: int, barred: np.ndarray, k: int) -> np.ndarray:
-        """[query, cell]: whether to search it. A query takes the `probes` cells whose centres
-        score best, and twice as many for as long as its `barred` answers would crowd those."""
-        scores = self.scorer.all_pairs(queries, self._centres)
-        wanted = k + _ROOM_FOR_KNOWN * barred
-        chosen, rows = np.ones(scores.shape, bool), np.arange(len(scores))
-        while len(rows) and probes < len(self.sizes):
-            own = scores[rows]
-            best = own >= np.partition(own, -probes)[:, [-probes]]
-            is_enough = np.einsum("qc,c", best, self.sizes) >= wanted[rows]
-            chosen[rows[is_enough]] = best[is_enough]
-            rows, probes = rows[~is_enough], 2 * probes
-        return chosen
+        if len(self._hubs):
+            yield from map_ahead(score_hubs, cut(group, BLOCK_FLOATS // len(self._hubs)))
+        for some in cut(group, _CELLS_AT_ONCE // len(self._cells.sizes)):
+            yield from self._sweep(some, top)
 
-    def search(self, group: Group, probes: int, top: TopK) -> Iterator[Found]:
+    def _sweep(self, group: Group, top: TopK) -> Iterator[Found]:
         """Cell by cell, so that a candidate is read and projected once for all its queries."""
-        barred = top.excluded.counts(group.places)
+        budgets = self._effort.budgets(top.excluded.counts(group.places))
+        members, vectors, sizes = self._cells.members, self._cells.vectors, self._cells.sizes
 
         def choose(rows: np.ndarray) -> np.ndarray:
-            chosen = self.choose(group.projected.take(rows), probes, barred[rows], top.k)
-            return np.flatnonzero(chosen) + rows[0] * len(self.sizes)
+            chosen = self._router.choose(group.projected.take(rows), budgets[rows])
+            return np.flatnonzero(chosen) + rows[0] * len(sizes)
 
-        for rows in runs(np.arange(len(barred)), _PROBES_AT_ONCE // probes):
-            chosen = map_ahead(choose, runs(rows, BLOCK_FLOATS // len(self.sizes)))
-            pieces = self._pieces(*np.divmod(np.concatenate([*chosen]), len(self.sizes)))
-            askers = runs(rows, BLOCK_FLOATS // len(self.hubs)) if len(self.hubs) else []
-            tasks = itertools.chain(
-                (partial(self._score_hubs, group.take(some), top) for some in askers),
-                (partial(self._score, group, some, top) for some in self._in_blocks(pieces)),
-            )
-            yield from map_ahead(operator.call, tasks)
+        def score(pairs: np.ndarray) -> Found:
+            some, spans = group.take(rows[pairs]), self._cells.spans[cells[pairs]]
+            scores = some.scorer.of_spans(some.projected, vectors, spans)
+            found = top.contenders(Block(some.places, members, scores), spans)
+            return found.take(~self._is_hub[found.entities])
 
-    def _pieces(self, rows: np.ndarray, cells: np.ndarray) -> Iterator[_Piece]:
-        """From the pairs of a query and a cell."""
-        for cell, places in group_by(cells):
-            members = self.clusters.members[cell]
-            for some in runs(members[~self._is_apart[members]], self._block_size):
-                for own in runs(places, BLOCK_FLOATS // len(some)):
-                    yield _Piece(rows[own], some)
-
-    def _in_blocks(self, pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
-        """Small pieces go together, since Python takes longer to start on one than to score it."""
-        block, rows, members = list[_Piece](), 0, 0
-        for piece in pieces:
-            most_scores = (rows + len(piece.rows)) * (members + len(piece.members))
-            if block and (members >= self._block_size or most_scores > _MOST_SCORES):
-                yield block
-                block, rows, members = [], 0, 0
-            block.append(piece)
-            rows, members = rows + len(piece.rows), members + len(piece.members)
-        if block:
-            yield block
-
-    def _score(self, group: Group, pieces: list[_Piece], top: TopK) -> Found:
-        rows, members = map(np.concatenate, zip(*pieces, strict=True))
-        heights, widths = np.array([[*map(len, piece)] for piece in pieces]).T
-        spans = np.stack([widths.cumsum() - widths, widths.cumsum()], axis=1).repeat(heights, 0)
-        scores = self.scorer.in_spans(group.projected.take(rows), self._project(members), spans)
-        return top.contenders(Block(group.places[rows], members, scores), spans)
-
-    def _score_hubs(self, group: Group, top: TopK) -> Found:
-        scores = self.scorer.all_pairs(group.projected, self._projected_hubs)
-        return top.contenders(Block(group.places, self.hubs, scores))
-
-    @cached_property
-    def _projected_hubs(self) -> Projected:
-        return self._project(self.hubs)
-
-    def _project(self, entities: np.ndarray) -> Projected:
-        return self.scorer.candidates(self._checkpoint.vectors(self._type, entities, release=False))
+        pieces = runs(np.arange(len(budgets)), BLOCK_FLOATS // len(sizes))
+        rows, cells = np.divmod(np.concatenate([*map_ahead(choose, pieces)]), len(sizes))
+        return map_ahead(score, runs(stable_order(cells), 4 * BLOCK_FLOATS // sizes[cells].max()))

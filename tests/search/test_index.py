@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -107,7 +108,7 @@ def test_a_relation_between_several_types_is_searched_in_each(tmp_path, caplog):
     relations = [("acts", "drug", "gene"), ("acts", "drug", "illness"), ("near", "drug", "gene")]
     model = pbg_rs.load(random_world("transe", names, relations).write(tmp_path, 2))
     manifest = model.build_index(tmp_path / "index", ["acts", "near"], recall=0.7)
-    assert len({search["file"] for search in manifest["searches"]}) == 2
+    assert len({search["vectors"] for search in manifest["searches"]}) == 2
     found = model.with_index(tmp_path / "index").predict(names["drug"], "acts")
     assert recall(found, model.predict(names["drug"], "acts")) > 0.7
     assert "Exact" not in caplog.text
@@ -126,7 +127,7 @@ def test_hubs_are_found_wherever_they_lie(tmp_path):
 
 
 def test_a_query_has_the_same_answers_alone_as_in_a_batch(run, monkeypatch):
-    monkeypatch.setattr("pbg_rs.search.cells._PROBES_AT_ONCE", 500)
+    monkeypatch.setattr("pbg_rs.search.searcher._CELLS_AT_ONCE", 5000)
     indexed = pbg_rs.load(run / "model").with_index(run / "index")
     alone = [indexed.predict(head, "r0") for head in NAMES[:20]]
     assert alone == indexed.predict(NAMES[:200], "r0")[:20]
@@ -156,9 +157,18 @@ def test_a_hyperplane_below_all_candidates_is_found_from_below(tmp_path):
     world.relations[0][3]["radius"][...] = 0
     model = pbg_rs.load(world.write(tmp_path))
     [search] = model.build_index(tmp_path / "index", "r0", recall=0.8)["searches"]
-    assert "file" in search
+    assert "vectors" in search
     found = model.with_index(tmp_path / "index").predict(ASKING, "r0")
     assert recall(found, model.predict(ASKING, "r0")) > 0.78
+
+
+def test_vectors_that_are_overwritten_under_an_open_index_are_refused(run, tmp_path):
+    index = shutil.copytree(run / "index", tmp_path / "index")
+    model = pbg_rs.load(run / "model").with_index(index)
+    model.predict("e1", "r0")
+    np.fromfile(index / "vectors_0.f32", np.float32)[::-1].tofile(index / "vectors_0.f32")
+    with pytest.raises(UserError, match=r"vectors_0\.f32 is damaged"):
+        model.predict("e1", "r0")
 
 
 def test_an_index_of_another_state_is_refused(run, tmp_path):

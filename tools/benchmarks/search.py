@@ -46,7 +46,7 @@ def cells(model: Embeddings, index: str) -> list[str]:
     rates = [len(heads) / batch.seconds for batch in (found, exact)]
     return [
         duration(built.seconds),
-        figure(search["effort"]["scored"]),
+        figure(search["scored"]),
         f"{recall:.3f}",
         *map(figure, rates),
         ratio(*rates),

@@ -46,7 +46,7 @@ def broadcast(builder: Builder, scalar: Value) -> Value:
 def first_lanes(builder: Builder, count: Value) -> Value:
     """A mask that selects `count` lanes."""
     limit = broadcast(builder, builder.trunc(count, _INT))
-    return builder.icmp_signed("<", ir.Constant(_INTS, list(range(LANES))), limit)
+    return builder.icmp_signed("<", _numbers(range(LANES)), limit)
 
 
 def load(builder: Builder, pointer: Value, mask: Value | None, tag: Tag) -> Value:
@@ -103,7 +103,7 @@ def prefetch(builder: Builder, pointer: Value) -> None:
 def reduce_lanes(builder: Builder, vector: Value, combine: Callable = ir.IRBuilder.fadd) -> Value:
     """The sum of the lanes, or another combination of them, in a fixed order."""
     while half := vector.type.count // 2:
-        masks = (ir.Constant(ir.VectorType(_INT, half), [*range(k, k + half)]) for k in (0, half))
+        masks = (_numbers(range(first, first + half)) for first in (0, half))
         vector = combine(builder, *(builder.shuffle_vector(vector, vector, m) for m in masks))
     return builder.extract_element(vector, _INT(0))
 
@@ -113,7 +113,7 @@ def add_lanes_of_each(builder: Builder, vectors: Sequence[Value]) -> Value:
     while half := len(vectors) // 2:
         # Each vector holds runs of 2 × half partial sums. Two merge into one, with shorter runs.
         low = [lane for lane in range(2 * LANES) if lane // half % 2 == 0]
-        masks = [ir.Constant(_INTS, [lane + shift for lane in low]) for shift in (0, half)]
+        masks = [_numbers([lane + shift for lane in low]) for shift in (0, half)]
         vectors = [
             builder.fadd(*(builder.shuffle_vector(a, b, mask) for mask in masks))
             for a, b in zip(vectors[::2], vectors[1::2], strict=True)
