@@ -68,6 +68,8 @@ class BucketReader:
         self._columns: _Columns | None = None
 
     def size(self) -> int:
+        if self._columns and self._stored.checksum:  # other content would be refused when read
+            return self._columns.size
         with self._stored.open() as raw:
             return self._find_columns(raw).size
 

@@ -155,11 +155,14 @@ class ModelFile(VersionFile):
     def arrays(self, group: str) -> dict[str, np.ndarray]:
         arrays = {}
 
-        def read(name: str, node: object) -> None:
-            if isinstance(node, h5py.Dataset):
-                arrays[name] = node[...]
+        # Static relations have five nodes each, and h5py's objects for them cost the most.
+        def read(name: bytes, node: h5py.h5o.ObjInfo) -> None:
+            if node.type == h5py.h5o.TYPE_DATASET:
+                dataset = h5py.h5d.open(root, name)
+                array = arrays[name.decode()] = np.empty(dataset.shape, dataset.dtype)
+                dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array)
 
         with self.open() as file:
             if group in file:
-                file[group].visititems(read)
+                h5py.h5o.visit(root := file[group].id, read, info=True)
         return arrays
