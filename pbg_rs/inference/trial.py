@@ -12,11 +12,12 @@ from pbg_rs.sides import RHS
 from pbg_rs.storage.edges import ENTITY_BITS, Edges
 
 _QUERIES_OF_A_KIND = 500
+_STANDARD_ERRORS = 3  # not two, since the luckiest of many searches is kept
 
 
 class Recall(NamedTuple):
     mean: float
-    assured: float  # two standard errors lower, so that other queries reach it too
+    assured: float  # some standard errors lower, so that other queries reach it too
 
 
 class Trial:
@@ -45,7 +46,7 @@ class Trial:
         wanted = np.maximum(np.bincount(queries, minlength=size), 1)
         shares = (1 - np.bincount(queries, is_missed, size) / wanted)[self._drawn].reshape(2, -1)
         means, errors = shares.mean(axis=1), shares.std(axis=1) / np.sqrt(_QUERIES_OF_A_KIND)
-        return Recall(float(means.min()), float((means - 2 * errors).min()))
+        return Recall(float(means.min()), float((means - _STANDARD_ERRORS * errors).min()))
 
 
 def _keys(found: Found) -> np.ndarray:
