@@ -153,7 +153,7 @@ class ModelFile(VersionFile):
             return dict(file.attrs)
 
     def arrays(self, group: str) -> dict[str, np.ndarray]:
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
 
         # Static relations have five nodes each, and h5py's objects for them cost the most.
         def read(name: bytes, node: h5py.h5o.ObjInfo) -> None:
