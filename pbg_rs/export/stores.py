@@ -41,10 +41,10 @@ def best_store_search(trained: Trained, names: Names, relation: int, side: int) 
         places, counts = places_in_runs(found.queries), range(predictor.k, MOST_FETCHED, 10)
 
         def is_enough(count: int) -> bool:
-            return trial.recall(found.take(places < count)).assured >= RECALL
+            return trial.recall(trial.among(found.take(places < count))).assured >= RECALL
 
         fetch = [*counts, MOST_FETCHED][bisect.bisect(counts, False, key=is_enough)]
-        recall = trial.recall(found.take(places < fetch)).mean
+        recall = trial.recall(trial.among(found.take(places < fetch))).mean
         return {"metric": metric, "best": best, "fetch": fetch, "k": predictor.k, "recall": recall}
 
     searches = (measured(*search) for search in STORE_SEARCHES)

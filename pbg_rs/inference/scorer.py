@@ -53,9 +53,8 @@ class Scorer:
         Spans are equal or disjoint, and none is empty."""
         scores = np.empty((len(spans), np.diff(spans).max()), np.float32)
         if fused := self.model.fused:
-            numbers = np.zeros(len(spans), np.int64) if queries.scorers is None else queries.scorers
             arrays = queries.rows, _read_only(entities), spans, aligned_rows(2 * LANES, fused.width)
-            score_spans(fused, self._packed, numbers, self.side, *arrays, scores)
+            score_spans(fused, self._packed, self._relations(queries), self.side, *arrays, scores)
             return scores
         for start, stop in np.unique(spans, axis=0):
             rows, own = spans[:, 0] == start, self.candidates(entities[start:stop])
@@ -67,6 +66,10 @@ class Scorer:
         # BLAS rounds differently for each shape of block. In float64 that stays out of the result.
         precise = self.model.project(self.parameters, side, entities.astype(np.float64))
         return np.ascontiguousarray(precise, np.float32)
+
+    def _relations(self, queries: Projected) -> np.ndarray:
+        """Each query's row of the packed parameters."""
+        return np.zeros(len(queries.rows), np.int64)
 
     @property
     def _has_fused_metric(self) -> bool:
@@ -121,6 +124,10 @@ class JointScorer(Scorer):
     def all_pairs(self, queries: Projected, candidates: Projected) -> np.ndarray:
         spans = np.full((len(queries.rows), 2), (0, len(candidates.rows)))
         return self.of_spans(queries, candidates.rows, spans)
+
+    def _relations(self, queries: Projected) -> np.ndarray:
+        assert queries.scorers is not None
+        return queries.scorers
 
 
 class MetricScorer(Scorer):

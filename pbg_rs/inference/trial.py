@@ -39,10 +39,13 @@ class Trial:
     def answered_by(self, predictor: Predictor) -> TopK:
         return predictor.top_k(np.arange(self.queries.size), self.queries, self.side)
 
-    def recall(self, found: Found) -> Recall:
+    def among(self, found: Found) -> np.ndarray:
+        """Whether each exact answer is one of these."""
+        return np.isin(_keys(self.exact), _keys(found))
+
+    def recall(self, is_found: np.ndarray) -> Recall:
         """The share of the exact answers that were found, for the kind that fares worse."""
-        queries, size = self.exact.queries, self.queries.size
-        is_missed = ~np.isin(_keys(self.exact), _keys(found))
+        queries, size, is_missed = self.exact.queries, self.queries.size, ~is_found
         wanted = np.maximum(np.bincount(queries, minlength=size), 1)
         shares = (1 - np.bincount(queries, is_missed, size) / wanted)[self._drawn].reshape(2, -1)
         means, errors = shares.mean(axis=1), shares.std(axis=1) / np.sqrt(_QUERIES_OF_A_KIND)

@@ -1,7 +1,6 @@
 """How much of an index a query must search, to reach a recall."""
 
 import bisect
-import itertools
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ _OPTIMISMS = [0, 0.25, 0.5, 1]
 class Plan(NamedTuple):
     hubs: np.ndarray
     effort: Effort
-    scored: int  # candidates, for the mean query
+    scored: int  # the hubs, and the mean query's budget
     recall: Recall
 
 
@@ -31,47 +30,50 @@ def plan_search(
     degrees = count_degrees(predictor.trained, relation)
     (linked,) = np.nonzero(degrees[side])
     busiest = linked[np.argsort(-degrees[side][linked], kind="stable")]
-    trial = Trial(predictor, relation, side, degrees)
-    depths = {optimism: _depths(predictor, trial, cells, optimism) for optimism in _OPTIMISMS}
-
-    def plan(trial: Trial, depths: np.ndarray, hubs: np.ndarray, optimism: float) -> Plan:
-        """No search is run: an exact answer is found if it is a hub, or lies within the budget."""
-        barred = trial.excluded.counts(np.arange(trial.queries.size))
-        is_hub = np.isin(trial.exact.entities, hubs)
-
-        def with_budget(budget: int) -> Plan:
-            effort = Effort(len(hubs), optimism, budget, budget)
-            budgets = effort.budgets(barred)
-            found = trial.exact.take(is_hub | (depths < budgets[trial.exact.queries]))
-            return Plan(hubs, effort, len(hubs) + int(budgets.mean()), trial.recall(found))
-
-        budgets = range(predictor.k, len(cells.members))
-        least = bisect.bisect_left(budgets, target, key=lambda n: with_budget(n).recall.assured)
-        return with_budget(predictor.k + least)
-
-    counts = sorted({min(count, len(busiest)) for count in _HUB_COUNTS})
-    choices = itertools.product(counts, _OPTIMISMS)
-    plans = (
-        plan(trial, depths[optimism], busiest[:count], optimism) for count, optimism in choices
-    )
+    planner = _Planner(predictor, Trial(predictor, relation, side, degrees), cells, target)
+    hub_choices = [busiest[:count] for count in _HUB_COUNTS]
+    plans = [plan for optimism in _OPTIMISMS for plan in planner.plans(optimism, hub_choices)]
     best = min(plans, key=lambda plan: plan.scored)
 
-    effort, trial = best.effort, Trial(replace(predictor, exclude="none"), relation, side, degrees)
-    plain = plan(
-        trial, _depths(predictor, trial, cells, effort.optimism), best.hubs, effort.optimism
+    plain_trial = Trial(replace(predictor, exclude="none"), relation, side, degrees)
+    [plain] = _Planner(predictor, plain_trial, cells, target).plans(
+        best.effort.optimism, [best.hubs]
     )
-    plain_budget = max(effort.budget, plain.effort.budget)
-    return best._replace(effort=effort._replace(plain_budget=plain_budget))
+    plain_budget = max(best.effort.budget, plain.effort.budget)
+    return best._replace(effort=best.effort._replace(plain_budget=plain_budget))
 
 
-def _depths(predictor: Predictor, trial: Trial, cells: Cells, optimism: float) -> np.ndarray:
-    """For each exact answer, how many candidates its query scores before that answer's cell."""
-    trained, (queries, answers, _) = predictor.trained, trial.exact
-    scorer = trained.scorer(int(trial.queries.rel[0]), trial.side)
-    projected = scorer.queries(trained.side_vectors(trial.queries, 1 - trial.side))
-    router, depths = Router(scorer, cells, optimism), np.empty(len(answers), np.int64)
-    cell_of = np.zeros(cells.members.max() + 1, np.int32)
-    cell_of[cells.members] = np.arange(len(cells.sizes), dtype=np.int32).repeat(cells.sizes)
-    for query, own in group_by(queries):
-        depths[own] = router.depths(projected.take(slice(query, query + 1)), cell_of[answers[own]])
-    return depths
+class _Planner:
+    """No search is run: an exact answer is found if it is a hub, or lies within the budget."""
+
+    def __init__(self, predictor: Predictor, trial: Trial, cells: Cells, target: float) -> None:
+        self._trial, self._cells, self._target = trial, cells, target
+        trained, queries, side = predictor.trained, trial.queries, trial.side
+        self._scorer = trained.scorer(int(queries.rel[0]), side)
+        self._projected = self._scorer.queries(trained.side_vectors(queries, 1 - side))
+        self._barred = trial.excluded.counts(np.arange(queries.size))
+        self._answers_cells = cells.holding(trial.exact.entities)
+        self._budgets = range(predictor.k, len(cells.members))
+
+    def plans(self, optimism: float, hub_choices: list[np.ndarray]) -> list[Plan]:
+        """For each choice of hubs, that with the least budget which reaches the target."""
+        router, depths = Router(self._scorer, self._cells, optimism), self._answers_cells.copy()
+        for query, own in group_by(self._trial.exact.queries):
+            projected = self._projected.take(slice(query, query + 1))
+            depths[own] = router.depths(projected)[self._answers_cells[own]]
+        return [self._least(optimism, hubs, depths) for hubs in hub_choices]
+
+    def _least(self, optimism: float, hubs: np.ndarray, depths: np.ndarray) -> Plan:
+        queries, answers, _ = self._trial.exact
+        is_hub = np.isin(answers, hubs)
+
+        def plan(budget: int) -> Plan:
+            effort = Effort(len(hubs), optimism, budget, budget)
+            budgets = effort.budgets(self._barred)
+            recall = self._trial.recall(is_hub | (depths < budgets[queries]))
+            return Plan(hubs, effort, len(hubs) + int(budgets.mean()), recall)
+
+        place = bisect.bisect_left(
+            self._budgets, self._target, key=lambda n: plan(n).recall.assured
+        )
+        return plan(self._budgets.start + place)

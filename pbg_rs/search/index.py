@@ -91,20 +91,24 @@ class Index:
         search = self._searches[relation, side]
         cells = self._cells(self._files[search["cells"]], self._files[search["vectors"]])
         hubs = np.load(io.BytesIO(self._files[search["hubs"]].read_bytes()))
-        return Searcher(self._trained, relation, side, cells, hubs, Effort(**search["effort"]))
+        return Searcher(
+            self._trained.scorer(relation, side), cells, hubs, Effort(**search["effort"])
+        )
 
     def _migrate(self, relation: int, side: int) -> Searcher:
         """Version 1 has only the clusters. Its effort was measured for another search."""
-        logger.warning("pbg_rs 0.1.0 built the index, so it takes a while to open. %s", _ADVICE)
+        cost = f"a while to open, and room for its vectors in {tempfile.gettempdir()}"
+        logger.warning("pbg_rs 0.1.0 built the index, so it takes %s. %s", cost, _ADVICE)
         trained = self._trained
         cells = self._migrated_cells(self._searches[relation, side]["type"])
         predictor = Predictor(trained, Names(trained.graph), self._k)
         plan = plan_search(predictor, relation, side, cells, self._recall)
-        return Searcher(trained, relation, side, cells, plan.hubs, plan.effort)
+        return Searcher(trained.scorer(relation, side), cells, plan.hubs, plan.effort)
 
     def _migrate_cells(self, kind: str) -> Cells:
         files = (s["file"] for s in self._searches.values() if s["type"] == kind and "file" in s)
         clusters = read_version_1(self._files[next(files)], self._trained.graph.entity_count(kind))
-        with tempfile.TemporaryDirectory() as folder:  # a mapping outlives its file
+        # A mapping outlives its file, though on NFS it then keeps the folder too.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             paths = Path(folder, "cells.npz"), Path(folder, "vectors.f32")
             return write_cells(*paths, self._trained, kind, clusters)

@@ -8,7 +8,7 @@ import numpy as np
 from pbg_rs.inference.blocks import BLOCK_FLOATS, Block, Group, cut
 from pbg_rs.inference.scorer import Projected, Scorer
 from pbg_rs.inference.top import Found, TopK
-from pbg_rs.inference.trained import Trained, runs, stable_order
+from pbg_rs.inference.trained import runs, stable_order
 from pbg_rs.kernels.cutoffs import find_cutoffs
 from pbg_rs.search.cells import Cells
 from pbg_rs.threads import map_ahead
@@ -34,24 +34,28 @@ class Router:
     """
 
     def __init__(self, scorer: Scorer, cells: Cells, optimism: float) -> None:
-        self._scorer, self._sizes = scorer, cells.sizes.astype(np.float32)
+        self._scorer, self._sizes = scorer, cells.sizes
         self._centres = scorer.candidates(cells.centres)
         self._bonuses = np.float32(optimism / (cells.spreads.std() or 1)) * cells.spreads
 
     def choose(self, queries: Projected, budgets: np.ndarray) -> np.ndarray:
         """[query, cell]: whether to search it."""
         scores, cutoffs = self._scores(queries), np.empty(len(budgets), np.float32)
-        find_cutoffs(scores, self._sizes[None], budgets, cutoffs)
+        find_cutoffs(scores, self._sizes[None].astype(np.float32), budgets, cutoffs)
         return scores >= cutoffs[:, None]
 
-    def depths(self, query: Projected, cells: np.ndarray) -> np.ndarray:
-        """For each of these cells, how many candidates one query scores before it."""
-        [scores] = self._scores(query)
-        return (scores > scores[cells, None]) @ self._sizes
+    def depths(self, query: Projected) -> np.ndarray:
+        """For each cell, how many candidates one query scores before it."""
+        order = np.argsort(-self._scores(query)[0])
+        sizes, depths = self._sizes[order], np.empty_like(self._sizes)
+        depths[order] = sizes.cumsum() - sizes
+        return depths
 
     def _scores(self, queries: Projected) -> np.ndarray:
         scores = self._scorer.all_pairs(queries, self._centres)
-        scores += scores.std(axis=1, keepdims=True) * self._bonuses
+        if self._bonuses.any():
+            scale = np.nan_to_num(scores.std(axis=1, keepdims=True), posinf=0)  # it may overflow
+            scores += scale * self._bonuses
         return scores
 
 
@@ -59,21 +63,14 @@ class Searcher:
     """For one side of a relation. Every query also scores the *hubs*: an entity with many edges
     is a good answer far from where its cell's others are."""
 
-    def __init__(
-        self,
-        trained: Trained,
-        relation: int,
-        side: int,
-        cells: Cells,
-        hubs: np.ndarray,
-        effort: Effort,
-    ) -> None:
-        self._cells, self._hubs, self._effort = cells, hubs, effort
-        scorer, kind = trained.scorer(relation, side), trained.graph.relations[relation].types[side]
+    def __init__(self, scorer: Scorer, cells: Cells, hubs: np.ndarray, effort: Effort) -> None:
+        self._cells, self._effort = cells, effort
         self._router = Router(scorer, cells, effort.optimism)
-        self._projected_hubs = scorer.candidates(trained.vectors(kind, hubs))
-        self._is_hub = np.zeros(trained.graph.entity_count(kind), bool)
-        self._is_hub[hubs] = True
+        places = np.flatnonzero(np.isin(cells.members, hubs))
+        self._hubs = cells.members[places]
+        self._projected_hubs = scorer.candidates(cells.vectors[places])
+        self._is_hub = np.zeros(cells.members.max() + 1, bool)
+        self._is_hub[self._hubs] = True
 
     def search(self, group: Group, top: TopK) -> Iterator[Found]:
         def score_hubs(some: Group) -> Found:

@@ -48,6 +48,14 @@ def signature_of(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
+def refuse_if_overwritten(path: Path, mapped: os.stat_result) -> None:
+    """A mapping stays whole if its file is deleted or replaced, but not if it is written to."""
+    with suppress(OSError):
+        now = path.stat()
+        if os.path.samestat(now, mapped) and signature_of(now) != signature_of(mapped):
+            raise UserError(f"{path} was overwritten while in use. Load it again.")
+
+
 class StoredFile:
     """Compared with its checksum, if it has one, when it is first read and whenever it changes.
 

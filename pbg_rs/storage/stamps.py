@@ -9,7 +9,7 @@ import json
 import mmap
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ import numpy as np
 import xxhash
 
 from pbg_rs.errors import UserError
-from pbg_rs.storage.checksums import checksum_of_file, signature_of
+from pbg_rs.storage.checksums import checksum_of_file, refuse_if_overwritten
 from pbg_rs.storage.files import FORMAT_VERSION, parse_manifest, reading, writing
 from pbg_rs.storage.hdf5 import create_hdf5, open_hdf5
 
@@ -90,12 +90,7 @@ class VersionFile:
         return open_hdf5(self._mapping, self.path, RESTORE)
 
     def verify(self) -> None:
-        with suppress(OSError):  # a deleted file can no longer change
-            now = self.path.stat()
-            if os.path.samestat(now, self._status) and (
-                signature_of(now) != signature_of(self._status)
-            ):
-                raise UserError(f"{self.path} was overwritten while in use. Load it again.")
+        refuse_if_overwritten(self.path, self._status)
         if not self._is_verified and self._hash(_STAMP_BYTES) != self._stamp.get("checksum"):
             raise UserError(f"{self.path} is damaged: its checksum is wrong. {RESTORE}")
         self._is_verified = True

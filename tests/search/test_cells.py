@@ -33,8 +33,8 @@ def test_a_budget_buys_the_cells_that_lie_within_it(trained, cells, optimism):
     """The search finds them by bisection, and the build counts on their depths."""
     scorer, budgets = trained.scorer(0, 1), np.r_[1, np.arange(7, 2100, 41), 1999, 2000]
     queries = scorer.queries(trained.vectors("all", np.arange(len(budgets))))
-    router, every = Router(scorer, cells, optimism), np.arange(len(cells.sizes))
+    router = Router(scorer, cells, optimism)
     for query, chosen in enumerate(router.choose(queries, budgets)):
-        depths = router.depths(queries.take([query]), every)
+        depths = router.depths(queries.take([query]))
         np.testing.assert_array_equal(chosen, depths < budgets[query])
         assert cells.sizes[chosen].sum() >= min(budgets[query], len(NAMES))

@@ -1,5 +1,6 @@
 import json
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -84,7 +85,7 @@ def test_what_the_index_cannot_serve_is_scored_exactly(run, query, reason, caplo
 def test_a_query_whose_best_answers_are_all_known_searches_further(tmp_path, caplog):
     world, asking = large_world("transe"), ASKING[:20]
     model = pbg_rs.load(world.write(tmp_path))
-    # It is built before those edges are known, so its number of probes is not made for them.
+    # It is built before those edges are known, so its budget is not made for them.
     model.build_index(tmp_path / "index", "r1", recall=0.5)
     for head, answers in zip(asking, model.predict(asking, "r1", k=3000), strict=True):
         world.edges += [(head, 1, answer["entity"]) for answer in answers]
@@ -162,12 +163,22 @@ def test_a_hyperplane_below_all_candidates_is_found_from_below(tmp_path):
     assert recall(found, model.predict(ASKING, "r0")) > 0.78
 
 
+def test_an_open_index_serves_on_when_it_is_replaced(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("pbg_rs.storage.checksums._SPARE_DESCRIPTORS", threading.Semaphore(0))
+    index = shutil.copytree(run / "index", tmp_path / "index")
+    model = pbg_rs.load(run / "model").with_index(index)
+    before = model.predict("e1", "r0")
+    (index / "vectors_0.f32").unlink()
+    (index / "vectors_0.f32").write_text("those of a later version")
+    assert model.predict("e1", "r0") == before
+
+
 def test_vectors_that_are_overwritten_under_an_open_index_are_refused(run, tmp_path):
     index = shutil.copytree(run / "index", tmp_path / "index")
     model = pbg_rs.load(run / "model").with_index(index)
     model.predict("e1", "r0")
     np.fromfile(index / "vectors_0.f32", np.float32)[::-1].tofile(index / "vectors_0.f32")
-    with pytest.raises(UserError, match=r"vectors_0\.f32 is damaged"):
+    with pytest.raises(UserError, match=r"vectors_0\.f32 was overwritten"):
         model.predict("e1", "r0")
 
 
