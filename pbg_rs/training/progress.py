@@ -47,13 +47,15 @@ def format_count(count: float) -> str:
 
 
 class Progress(Callback):
-    """Counts this rank's edges. On several machines, the others' are estimated from them."""
+    """Within a pass, the other machines are taken to be as far as this one."""
 
     def __init__(self, run: Run, version: int) -> None:
         self._run, self._first_version, self.version = run, version, version
+        kept = 1 - run.config.eval_fraction
+        self._edges_per_pass = kept * run.edges_per_epoch / run.passes_per_epoch
         self._started = self._last_line = time.monotonic()
         self._lines, self._note = 0, ""
-        self.edges = self._pass_edges = self._pass_loss = self._loss = 0.0
+        self._pass_edges = self._pass_loss = self._loss = 0.0
         self._bar: Any = None
         if sys.stderr.isatty() and logger.getEffectiveLevel() == logging.INFO:
             self._start_bar()
@@ -62,8 +64,12 @@ class Progress(Callback):
     def seconds(self) -> float:
         return time.monotonic() - self._started
 
+    @property
+    def edges(self) -> float:
+        """Those that all machines have trained on."""
+        return self._passes * self._edges_per_pass
+
     def after_round(self, edges: float, loss: float) -> None:
-        self.edges += edges
         self._pass_edges += edges
         self._pass_loss += loss
         self._loss = self._pass_loss / max(self._pass_edges, 1)
@@ -86,11 +92,13 @@ class Progress(Callback):
             self._bar.stop()
 
     @property
+    def _passes(self) -> float:
+        share = self._edges_per_pass / self._run.config.num_machines
+        return self.version - self._first_version + min(self._pass_edges / share, 1)
+
+    @property
     def _done(self) -> float:
-        run = self._run
-        share = run.edges_per_epoch / run.passes_per_epoch / run.config.num_machines
-        passes = self.version - self._first_version + min(self._pass_edges / share, 1)
-        return passes / (run.last_version - self._first_version)
+        return self._passes / (self._run.last_version - self._first_version)
 
     def _status(self) -> str:
         run = self._run

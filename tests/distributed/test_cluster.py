@@ -108,7 +108,7 @@ def test_ranks_learn_one_model(tmp_path, operator, machines, servers):
     random.Random(0).shuffle(triples)
     run = make_graph(tmp_path, triples, 4, type_prefix="::")
     model = tmp_path / "model"
-    values = settings(run, model, operator, num_epochs=30, num_partition_servers=servers)
+    values = settings(run, model, operator, num_epochs=12, num_partition_servers=servers)
     frozen = {"club::0": [0.25] * DIMENSION, "person::e0": [0.5] * DIMENSION}  # beyond max_norm
     vectors = write_rows(tmp_path / "vectors.tsv", [(name, *v) for name, v in frozen.items()])
     values |= {"init_vectors": str(vectors), "freeze": ["init_vectors"]}
@@ -119,7 +119,8 @@ def test_ranks_learn_one_model(tmp_path, operator, machines, servers):
     assert result.returncode == 0 and "Warning" not in result.stderr, result.stderr
 
     train_rows = len((tmp_path / "train.tsv").read_text().splitlines())
-    assert [record["edges"] for record in epoch_records(model)] == [train_rows] * 30
+    assert [record["edges"] for record in epoch_records(model)] == [train_rows] * 12
+    assert f"Trained {12 * train_rows / 1000:.1f}k edges" in result.stderr
     assert epoch_records(model)[-1]["loss"] < 0.8 * epoch_records(model)[0]["loss"]
     assert hits_at_10(model) > LEARNED
     first, *others = (dict(np.load(model / f"rank{rank}.npz")) for rank in range(machines))
