@@ -12,7 +12,7 @@ from pbg_rs.inference.blocks import Group, scan_groups
 from pbg_rs.inference.names import Names
 from pbg_rs.inference.predict import Predictor
 from pbg_rs.inference.scorer import MetricScorer
-from pbg_rs.inference.top import Found, TopK, places_in_runs
+from pbg_rs.inference.top import Found, TopK
 from pbg_rs.inference.trained import Trained
 from pbg_rs.inference.trial import Trial, count_degrees
 from pbg_rs.models.metrics import METRICS
@@ -37,14 +37,14 @@ def best_store_search(trained: Trained, names: Names, relation: int, side: int) 
 
     def measured(metric: str, best: str) -> dict[str, Any]:
         store = replace(predictor, k=MOST_FETCHED, search=partial(_search, metric, best))
-        found = trial.answered_by(store).best()
-        places, counts = places_in_runs(found.queries), range(predictor.k, MOST_FETCHED, 10)
+        places = trial.places_in(trial.answered_by(store).best())
+        counts = range(predictor.k, MOST_FETCHED, 10)
 
         def is_enough(count: int) -> bool:
-            return trial.recall(trial.among(found.take(places < count))).assured >= RECALL
+            return trial.recall(places < count).assured >= RECALL
 
         fetch = [*counts, MOST_FETCHED][bisect.bisect(counts, False, key=is_enough)]
-        recall = trial.recall(trial.among(found.take(places < fetch))).mean
+        recall = trial.recall(places < fetch).mean
         return {"metric": metric, "best": best, "fetch": fetch, "k": predictor.k, "recall": recall}
 
     searches = (measured(*search) for search in STORE_SEARCHES)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pbg_rs.inference.names import ASKED
 from pbg_rs.inference.predict import Predictor
-from pbg_rs.inference.top import Found, TopK
+from pbg_rs.inference.top import Found, TopK, places_in_runs
 from pbg_rs.inference.trained import Trained
 from pbg_rs.sides import RHS
 from pbg_rs.storage.edges import ENTITY_BITS, Edges
@@ -39,9 +39,13 @@ class Trial:
     def answered_by(self, predictor: Predictor) -> TopK:
         return predictor.top_k(np.arange(self.queries.size), self.queries, self.side)
 
-    def among(self, found: Found) -> np.ndarray:
-        """Whether each exact answer is one of these."""
-        return np.isin(_keys(self.exact), _keys(found))
+    def places_in(self, found: Found) -> np.ndarray:
+        """For each exact answer, its place among those found for its query; else infinity."""
+        keys = _keys(self.exact), _keys(found)
+        _, exact, theirs = np.intersect1d(*keys, assume_unique=True, return_indices=True)
+        places = np.full(len(self.exact.queries), np.inf)
+        places[exact] = places_in_runs(found.queries)[theirs]
+        return places
 
     def recall(self, is_found: np.ndarray) -> Recall:
         """The share of the exact answers that were found, for the kind that fares worse."""

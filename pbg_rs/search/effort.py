@@ -36,9 +36,8 @@ def plan_search(
     best = min(plans, key=lambda plan: plan.scored)
 
     plain_trial = Trial(replace(predictor, exclude="none"), relation, side, degrees)
-    [plain] = _Planner(predictor, plain_trial, cells, target).plans(
-        best.effort.optimism, [best.hubs]
-    )
+    plain_planner = _Planner(predictor, plain_trial, cells, target)
+    [plain] = plain_planner.plans(best.effort.optimism, [best.hubs])
     plain_budget = max(best.effort.budget, plain.effort.budget)
     return best._replace(effort=best.effort._replace(plain_budget=plain_budget))
 
@@ -73,7 +72,7 @@ class _Planner:
             recall = self._trial.recall(is_hub | (depths < budgets[queries]))
             return Plan(hubs, effort, len(hubs) + int(budgets.mean()), recall)
 
-        place = bisect.bisect_left(
-            self._budgets, self._target, key=lambda n: plan(n).recall.assured
-        )
-        return plan(self._budgets.start + place)
+        def is_enough(budget: int) -> bool:
+            return plan(budget).recall.assured >= self._target
+
+        return plan(self._budgets.start + bisect.bisect(self._budgets, False, key=is_enough))
