@@ -68,6 +68,7 @@ class Graph:
         splits = *self.splits.values(), *self.false_splits.values()
         self.files = GraphFiles(folder, self.manifest, splits)
         self._readers: dict[tuple[Path, Bucket], BucketReader] = {}
+        self._seen_columns: dict[int, Any] = {}
         self.dynamic: bool = layout.get("dynamic_relations", False)
         self._declared_relations = layout["relations"]
         self.counts: dict[str, list[int]] = {
@@ -319,7 +320,7 @@ class Graph:
             file = self.files[bucket_file(folder, bucket)]
             if not (self.manifest or file.exists()) and self._has_buckets(folder):
                 return None
-            reader = self._readers[folder, bucket] = BucketReader(file)
+            reader = self._readers[folder, bucket] = BucketReader(file, self._seen_columns)
         return reader
 
     def _has_buckets(self, folder: Path) -> bool:
