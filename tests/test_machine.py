@@ -88,7 +88,8 @@ esac
 
 
 @pytest.mark.skipif(os.uname().sysname != "Linux", reason="only Linux has a CUDA build to avoid")
-def test_the_set_up_checks_python_and_fetches_only_what_is_needed(tmp_path):
+def test_the_set_up_checks_python_and_fetches_only_what_is_needed(tmp_path, monkeypatch):
+    monkeypatch.delenv("WITH_UV", raising=False)
     (tmp_path / "tools").mkdir()
     script = shutil.copy(Path(__file__).parents[1] / "tools" / "in-venv", tmp_path / "tools")
     (tmp_path / "pyproject.toml").touch()
