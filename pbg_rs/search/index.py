@@ -91,9 +91,8 @@ class Index:
         search = self._searches[relation, side]
         cells = self._cells(self._files[search["cells"]], self._files[search["vectors"]])
         hubs = np.load(io.BytesIO(self._files[search["hubs"]].read_bytes()))
-        return Searcher(
-            self._trained.scorer(relation, side), cells, hubs, Effort(**search["effort"])
-        )
+        effort = Effort(**search["effort"])
+        return Searcher(self._trained.scorer(relation, side), cells, hubs, effort)
 
     def _migrate(self, relation: int, side: int) -> Searcher:
         """Version 1 has only the clusters. Its effort was measured for another search."""

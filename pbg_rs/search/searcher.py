@@ -15,6 +15,7 @@ from pbg_rs.threads import map_ahead
 
 _ROOM_FOR_KNOWN = 2  # more candidates for a query, for each answer that it cannot use
 _CELLS_AT_ONCE = 2**24  # that the queries of one sweep could choose
+_BLOCK_SCORES = 4 * BLOCK_FLOATS  # of which most stay unused, as rows are as long as the longest
 
 
 class Effort(NamedTuple):
@@ -99,4 +100,4 @@ class Searcher:
 
         pieces = runs(np.arange(len(budgets)), BLOCK_FLOATS // len(sizes))
         rows, cells = np.divmod(np.concatenate([*map_ahead(choose, pieces)]), len(sizes))
-        return map_ahead(score, runs(stable_order(cells), 4 * BLOCK_FLOATS // sizes[cells].max()))
+        return map_ahead(score, runs(stable_order(cells), _BLOCK_SCORES // sizes[cells].max()))
