@@ -33,7 +33,7 @@ def best_store_search(trained: Trained, names: Names, relation: int, side: int) 
     """The one that must fetch the fewest candidates, for rescoring to find the best k."""
     has_edges = all(map(trained.graph.has_edges_in, trained.checkpoint.edge_folders.values()))
     predictor = Predictor(trained, names, exclude=None if has_edges else "none")
-    trial = Trial(predictor, relation, side, count_degrees(predictor.trained, relation))
+    trial = Trial(predictor, relation, side, count_degrees(trained, relation))
 
     def measured(metric: str, best: str) -> dict[str, Any]:
         store = replace(predictor, k=MOST_FETCHED, search=partial(_search, metric, best))

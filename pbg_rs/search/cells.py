@@ -44,7 +44,7 @@ class Cells:
         """The cell of each entity."""
         cell_of = np.zeros(self.members.max() + 1, np.int32)
         cell_of[self.members] = np.arange(len(self.sizes), dtype=np.int32).repeat(self.sizes)
-        return cell_of[entities].astype(np.int64)
+        return cell_of[entities]
 
 
 def write_cells(

@@ -31,7 +31,8 @@ def plan_search(
     (linked,) = np.nonzero(degrees[side])
     busiest = linked[np.argsort(-degrees[side][linked], kind="stable")]
     planner = _Planner(predictor, Trial(predictor, relation, side, degrees), cells, target)
-    hub_choices = [busiest[:count] for count in _HUB_COUNTS]
+    counts = sorted({min(count, len(busiest)) for count in _HUB_COUNTS})
+    hub_choices = [busiest[:count] for count in counts]
     plans = [plan for optimism in _OPTIMISMS for plan in planner.plans(optimism, hub_choices)]
     best = min(plans, key=lambda plan: plan.scored)
 
@@ -56,7 +57,8 @@ class _Planner:
 
     def plans(self, optimism: float, hub_choices: list[np.ndarray]) -> list[Plan]:
         """For each choice of hubs, that with the least budget which reaches the target."""
-        router, depths = Router(self._scorer, self._cells, optimism), self._answers_cells.copy()
+        router = Router(self._scorer, self._cells, optimism)
+        depths = np.empty(len(self._answers_cells), np.int64)
         for query, own in group_by(self._trial.exact.queries):
             projected = self._projected.take(slice(query, query + 1))
             depths[own] = router.depths(projected)[self._answers_cells[own]]

@@ -67,11 +67,11 @@ class Searcher:
     def __init__(self, scorer: Scorer, cells: Cells, hubs: np.ndarray, effort: Effort) -> None:
         self._cells, self._effort = cells, effort
         self._router = Router(scorer, cells, effort.optimism)
-        places = np.flatnonzero(np.isin(cells.members, hubs))
+        self._is_hub = np.zeros(cells.members.max() + 1, bool)
+        self._is_hub[hubs] = True
+        places = np.flatnonzero(self._is_hub[cells.members])
         self._hubs = cells.members[places]
         self._projected_hubs = scorer.candidates(cells.vectors[places])
-        self._is_hub = np.zeros(cells.members.max() + 1, bool)
-        self._is_hub[self._hubs] = True
 
     def search(self, group: Group, top: TopK) -> Iterator[Found]:
         def score_hubs(some: Group) -> Found:
